@@ -162,6 +162,9 @@ class Sandbox(Protocol):
     async def close(self) -> None:
         """End every process and drop every file. Safe to repeat."""
 
+    async def aclose(self) -> None:
+        """The same as `close`."""
+
 
 class Driver(Protocol):
     @property

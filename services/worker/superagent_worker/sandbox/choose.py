@@ -1,0 +1,50 @@
+"""Picks the driver, by trying it."""
+
+import sys
+
+from .bubblewrap import BubblewrapDriver
+from .port import Choice, Driver, SandboxError, Settings, Unavailable
+
+_ON_MACOS = "On macOS, start Docker Desktop, or run `brew install colima docker && colima start`."
+
+
+def _driver(name: str, settings: Settings) -> Driver:
+    if name == "bubblewrap":
+        return BubblewrapDriver(settings)
+    from .docker import DockerDriver  # The SDK is slow to import, and bubblewrap does without it.
+
+    return DockerDriver(settings)
+
+
+async def _prove(driver: Driver) -> None:
+    sandbox = await driver.start("probe")
+    try:
+        result = await sandbox.run("git --version", timeout_s=60)
+    finally:
+        await sandbox.close()
+    if result.exit_code:
+        raise Unavailable(f"git does not run in the sandbox ({result.stderr.text().strip()}): install it.")
+
+
+async def choose(settings: Settings) -> Choice:
+    """Return a driver that has just run a command, or raise `Unavailable` with the fix for each one tried.
+
+    It may pull the image, which can take minutes.
+    """
+    if settings.driver not in ("auto", "docker", "bubblewrap"):
+        raise Unavailable(f"There is no sandbox driver {settings.driver!r}: use auto, docker or bubblewrap.")
+    failures: list[str] = []
+    for name in ("docker", "bubblewrap") if settings.driver == "auto" else (settings.driver,):
+        driver = _driver(name, settings)
+        try:
+            await _prove(driver)
+        except SandboxError as error:
+            failures.append(str(error))
+            continue
+        if settings.driver != "auto":
+            return Choice(driver, f"Sandboxes use {name}, as configured.")
+        if failures:
+            return Choice(driver, f"Sandboxes use {name}, since Docker cannot be used. {failures[0]}")
+        return Choice(driver, f"Sandboxes use docker: an engine answers and has the image {settings.image}.")
+    advice = [_ON_MACOS] if sys.platform == "darwin" else []
+    raise Unavailable("\n".join(["No sandbox can be started.", *failures, *advice]))

@@ -1,0 +1,131 @@
+"""The steward's start under bubblewrap.
+
+It has bwrap build the sandbox around an idle pid 1, joins its namespaces and gives up every privilege. So
+the sandbox needs no Python, and cannot see or signal the steward, which keeps its pid outside.
+"""
+
+import ctypes
+import fcntl
+import json
+import os
+import resource
+import signal
+import socket
+import struct
+import subprocess
+import sys
+from contextlib import suppress
+
+from . import seccomp, wire
+from .steward import Steward, etc, lay_out
+
+_SPARE_UID = 65417
+"""Whom a root service's sandboxes run as on the host. No distribution hands this number out."""
+_NS_GET_USERNS = 0xB701
+_MS_NOSUID_NODEV, _MS_BIND, _MNT_DETACH = 6, 4096, 2
+_PR_SET_SECCOMP, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 22, 24, 38
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _call(name: str, *arguments: object) -> None:
+    if getattr(_libc, name)(*arguments) != 0:
+        raise OSError(f"{name}: {os.strerror(ctypes.get_errno())}")
+
+
+def _restrict() -> None:
+    if os.geteuid() == 0:  # Root owns the host's files and is exempt from the process cap, in any namespace.
+        os.setgroups([])
+        os.setresgid(_SPARE_UID, _SPARE_UID, _SPARE_UID)
+        os.setresuid(_SPARE_UID, _SPARE_UID, _SPARE_UID)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    steps = seccomp.program()
+    buffer = ctypes.create_string_buffer(steps)
+    _call("prctl", _PR_SET_SECCOMP, 2, struct.pack("HP", len(steps) // 8, ctypes.addressof(buffer)), 0, 0)
+
+
+def _launch(bwrap: list[str], far: socket.socket) -> tuple[subprocess.Popen[bytes], bytes]:
+    told, telling = os.pipe()
+    passed = [telling]
+    arguments = [*bwrap, "--info-fd", str(telling), "--uid", str(wire.UID), "--gid", str(wire.UID)]
+    for name, text in etc().items():
+        reading, writing = os.pipe()
+        os.write(writing, text.encode())
+        os.close(writing)
+        passed.append(reading)
+        arguments += ["--file", str(reading), f"/etc/{name}"]
+    # With SIGCHLD ignored the kernel reaps orphans; cat echoes once all is built, and ends with the steward.
+    arguments += ["--remount-ro", "/", "--as-pid-1", "/usr/bin/env", "-i", "--ignore-signal=CHLD", "cat"]
+    process = subprocess.Popen(arguments, stdin=far, stdout=far, stderr=far, pass_fds=passed, env={})
+    for fd in passed:
+        os.close(fd)
+    with open(told, "rb") as information:
+        return process, information.read()
+
+
+def _mount_disk(disk_bytes: int, disk_files: int) -> None:
+    """One capped file system under every writable folder, and a hidden one as the current directory."""
+    options = b"size=%d,nr_inodes=%d,mode=755" % (disk_bytes, disk_files)
+    _call("mount", b"tmpfs", b"/mnt", b"tmpfs", _MS_NOSUID_NODEV, options)
+    lay_out("/mnt")
+    for source, target in (("workspace",) * 2, ("home/agent",) * 2, ("tmp",) * 2, ("shm", "dev/shm")):
+        _call("mount", f"/mnt/{source}".encode(), f"/{target}".encode(), None, _MS_BIND, None)
+    _call("umount2", b"/mnt", _MNT_DETACH)
+    _call("mount", b"tmpfs", b"/mnt", b"tmpfs", _MS_NOSUID_NODEV, b"size=64m,mode=700")
+    os.chdir("/mnt")
+    _call("umount2", b"/mnt", _MNT_DETACH)
+
+
+def _join(pid: int, disk_bytes: int, disk_files: int) -> None:
+    spaces = {
+        name: os.open(f"/proc/{pid}/ns/{name}", os.O_RDONLY)
+        for name in ("user", "mnt", "net", "ipc", "uts", "cgroup", "pid")
+    }
+    sysctls = os.open("/proc/sys", os.O_DIRECTORY)
+    # bwrap nests two user namespaces. The outer owns the rest; commands belong in the inner.
+    outer, inner = fcntl.ioctl(spaces["mnt"], _NS_GET_USERNS), spaces.pop("user")
+    for fd in (outer, *spaces.values()):
+        _call("setns", fd, 0)
+    _mount_disk(disk_bytes, disk_files)
+    if not os.path.sameopenfile(outer, inner):
+        _call("setns", inner, 0)
+    # In a user namespace of its own, a command could mount a file system that has no cap.
+    limit = os.open("user/max_user_namespaces", os.O_WRONLY, dir_fd=sysctls)
+    os.write(limit, b"0")
+    for fd in (limit, sysctls, outer, inner, *spaces.values()):
+        os.close(fd)
+    for capability in range(64):
+        _libc.prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0)  # Fails only past the last one.
+    _call("capset", struct.pack("Ii", 0x20080522, 0), bytes(24))
+
+
+def main(bwrap: list[str], memory_bytes: int, processes: int, disk_bytes: int, disk_files: int) -> None:
+    near, far = socket.socketpair()
+    init = None
+    try:
+        _restrict()
+        near.send(b"\0")
+        with far:
+            process, information = _launch(bwrap, far)
+        if (answer := near.recv(4096)) != b"\0":
+            with suppress(ConnectionError):
+                while more := near.recv(4096):
+                    answer += more
+            sys.exit(answer.decode(errors="replace"))
+        pid = json.loads(information)["child-pid"]
+        init = os.pidfd_open(pid)
+        resource.prlimit(pid, resource.RLIMIT_NPROC, (0, 0))
+        _join(pid, disk_bytes, disk_files)
+        steward = Steward("/", processes_max=processes, memory_max=memory_bytes)
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        steward.serve()
+    except OSError as error:
+        sys.exit(str(error))
+    finally:
+        if init is not None:
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(init, signal.SIGKILL)
+            with suppress(ChildProcessError):
+                while True:  # The namespace lasts until the steward's children in it are reaped.
+                    os.wait()
+            process.wait()

@@ -1,0 +1,96 @@
+"""The sandbox's processes, as its own /proc shows them: killing a job, and weighing memory."""
+
+import os
+import signal
+from contextlib import suppress
+
+_SWEEPS_MAX = 50
+
+
+def pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError:  # It has just ended.
+        return b""
+
+
+def send(pid: int, signal_number: int) -> None:
+    with suppress(OSError):
+        if os.getpid() == 1:
+            os.kill(pid, signal_number)
+            return
+        # Outside the sandbox's pid namespace the number means another process; its directory does not.
+        directory = os.open(f"/proc/{pid}", os.O_DIRECTORY)
+        try:
+            signal.pidfd_send_signal(directory, signal_number)
+        finally:
+            os.close(directory)
+
+
+def _family(job: int, leader: int) -> set[int]:
+    """The job's session, whatever still carries its mark, and the descendants of both."""
+    mark = b"\0SANDBOX_JOB=%d\0" % job
+    children: dict[int, list[int]] = {}
+    pending = []
+    for pid in pids():
+        if fields := _read(f"/proc/{pid}/stat").rpartition(b")")[2].split():
+            children.setdefault(int(fields[1]), []).append(pid)
+            if int(fields[3]) == leader or mark in b"\0" + _read(f"/proc/{pid}/environ"):
+                pending.append(pid)
+    family = set()
+    while pending:
+        family.add(pid := pending.pop())
+        pending += children.pop(pid, [])
+    return family
+
+
+def kill_job(job: int, leader: int) -> None:
+    """Stop them all before killing any: a death would free a slot for a fork bomb, and orphan its children."""
+    stopped: set[int] = set()
+    for _ in range(_SWEEPS_MAX):
+        if not (found := _family(job, leader) - stopped):
+            break
+        for pid in found:
+            send(pid, signal.SIGSTOP)
+        stopped |= found
+    for pid in stopped:
+        send(pid, signal.SIGKILL)
+
+
+def _kilobytes(path: str, names: tuple[bytes, ...]) -> int:
+    return sum(int(line.split()[1]) for line in _read(path).splitlines() if line.startswith(names))
+
+
+def _resident(pid: int) -> int:
+    """Quick, but counts a shared page in full for each sharer. Any live thread can speak for the process."""
+    with suppress(OSError), os.scandir(f"/proc/{pid}/task") as threads:
+        for thread in threads:
+            if size := _kilobytes(
+                f"{thread.path}/status", (b"RssAnon:", b"RssShmem:", b"VmSwap:", b"VmPTE:")
+            ):
+                return size * 1024
+    return 0
+
+
+def _proportional(pid: int) -> int:
+    return 1024 * _kilobytes(f"/proc/{pid}/smaps_rollup", (b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:"))
+
+
+def hold_memory(limit: int) -> int:
+    """Kill the largest processes until the rest fit. Returns the room left: below zero if that was not enough."""
+    segments = sum(int(row.split()[14]) for row in _read("/proc/sysvipc/shm").splitlines()[1:])
+    sizes = {pid: _resident(pid) for pid in [1, *pids()]}
+    if segments + sum(sizes.values()) > limit:
+        sizes = {pid: _proportional(pid) or _resident(pid) for pid in sizes}
+    room = limit - segments - sum(sizes.values())
+    for pid in sorted(sizes.keys() - {1}, key=sizes.__getitem__, reverse=True):
+        if room >= 0:
+            break
+        send(pid, signal.SIGKILL)
+        room += sizes[pid]
+    return room

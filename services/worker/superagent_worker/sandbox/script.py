@@ -1,0 +1,48 @@
+"""Turns a command and its environment into the script that a job's shell reads."""
+
+import re
+from collections.abc import Mapping
+from shlex import quote
+
+from .inside.wire import PROXY_PORT
+from .port import COMMAND_BYTES_MAX, HOME, MB, SandboxError
+
+_PROXY = f"http://127.0.0.1:{PROXY_PORT}"
+_EXEMPT = "localhost,127.0.0.1,::1,0.0.0.0,sandbox"
+_PROXIES = {"HTTP_PROXY": _PROXY, "HTTPS_PROXY": _PROXY, "NO_PROXY": _EXEMPT}
+BASE_ENV = {
+    "HOME": HOME,
+    "USER": "agent",
+    "LANG": "C.UTF-8",
+    "NODE_USE_ENV_PROXY": "1",
+    **_PROXIES,
+    **{name.lower(): value for name, value in _PROXIES.items()},
+}
+
+
+def check_env(env: Mapping[str, str]) -> None:
+    for name in env:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise SandboxError(f"{name!r} cannot name an environment variable: use letters, digits and _.")
+
+
+def script(job: int, command: str, env: Mapping[str, str], *, memory_mb: int, piped: bool) -> bytes:
+    """Unless `piped`, stdin is empty and stderr joins stdout."""
+    check_env(env)
+    variables = {**BASE_ENV, **env, "SANDBOX_JOB": str(job)}
+    # On the command's first line, so that the shell's messages give the command's own line numbers.
+    preamble = (
+        f"exec 3<&- {'' if piped else '</dev/null 2>&1'}; "
+        f"{{ echo 1000 >/proc/self/oom_score_adj; ulimit -S -d {memory_mb * 1024}; }} 2>/dev/null; "
+        f"export {' '.join(f'{name}={quote(value)}' for name, value in variables.items())}; "
+    )
+    try:
+        body = (command or ":").encode(errors="surrogateescape")
+        whole = preamble.encode(errors="surrogateescape") + body + b"\n"
+    except UnicodeEncodeError as error:
+        raise SandboxError(f"The command or its environment is not valid Unicode: {error.reason}.") from None
+    if len(body) > COMMAND_BYTES_MAX:
+        raise SandboxError(f"The command is longer than {COMMAND_BYTES_MAX // MB} MiB.")
+    if b"\0" in whole:
+        raise SandboxError("A shell cannot take a NUL character in a command or a variable.")
+    return whole
