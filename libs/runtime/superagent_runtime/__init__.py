@@ -1,0 +1,1 @@
+"""The edges that every service shares: config, bus, log, blobs, git, delivery and the model."""

@@ -1,0 +1,40 @@
+"""What every value in the log is made of."""
+
+import hashlib
+from datetime import datetime
+from typing import Annotated, ClassVar
+
+from msgspec import Meta, Struct
+
+VERSION = 1
+"""The newest event version that this release may act on."""
+
+Name = Annotated[str, Meta(max_length=600, pattern=r"\A[^\x00-\x1f]*\Z")]
+Count = Annotated[int, Meta(ge=0)]
+Moment = Annotated[datetime, Meta(tz=True)]
+
+Text = dict[str, str]
+"""Whatever people, models and commands wrote, by field name. Erasable, so folds never read it."""
+
+
+class Value(Struct, frozen=True, kw_only=True):
+    """An immutable record. Defaults are written out, so changing one never changes history."""
+
+
+class Facts(Value, frozen=True, kw_only=True, tag_field="type"):
+    """The permanent part of an event. Fields added later get defaults.
+
+    Give a type a new `version`, and raise VERSION with it, when an older release that skipped the
+    change would do something that it should not.
+    """
+
+    version: ClassVar[int] = 1
+
+
+def type_of(facts: Facts | type[Facts]) -> str:
+    return str(facts.__struct_config__.tag)
+
+
+def fingerprint(*parts: object) -> str:
+    """A short stable name for branches and markers, which must come out the same after a restore."""
+    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:12]

@@ -1,0 +1,116 @@
+"""What the Router made of Triggers and of other messages."""
+
+from typing import Literal
+
+from superagent_events.base import Facts, Name, Value
+from superagent_events.mandate import Usage
+from superagent_events.triggers import Heard
+
+Verdict = Literal["explicit", "inferred", "ignored"]
+
+
+class Judged(Facts, frozen=True, kw_only=True, tag="gate.judged"):
+    trigger: Name
+    verdict: Verdict
+    reason: str
+    rules: tuple[Name, ...] = ()
+    policy: int
+    route: Literal["command", "pass-through", "gate"] = "gate"
+    pending: Heard | None = None
+    """Set if the Trigger now waits for a Decision."""
+
+
+class Proposal(Value, frozen=True, kw_only=True):
+    """What a model wants done about some Triggers. Code decides."""
+
+    action: Literal["accept", "attach", "answer", "stop", "ignore", "remember", "forget"]
+    triggers: tuple[Name, ...]
+    rule: Name | None = None
+    repo: Name | None = None
+    change_code: bool = True
+    avoid: tuple[Name, ...] = ()
+    target: Name | None = None
+    """The Ticket to attach to or stop, or the note to forget."""
+
+
+class Evaluated(Facts, frozen=True, kw_only=True, tag="eval.finished"):
+    """Text: `input` and `output` (JSON), and for proposal N `N.reason`, `N.title` and `N.words`."""
+
+    triggers: tuple[Name, ...]
+    policy: int
+    model: Name
+    usage: Usage
+    proposals: tuple[Proposal, ...]
+    tickets_seen: int
+    """How many Tickets had been opened when the Eval looked."""
+    quotes: tuple[Name, ...] = ()
+    """The events whose text it was shown."""
+    outsider: bool = False
+    """An outsider wrote some of that text."""
+
+
+class EvalFailed(Facts, frozen=True, kw_only=True, tag="eval.failed"):
+    """The Triggers stay pending. Text: `error`."""
+
+    triggers: tuple[Name, ...]
+    cause: Literal["unavailable", "key", "balance", "refused", "overflow", "daily_cap"]
+    usage: Usage = Usage()
+
+
+class Decided(Facts, frozen=True, kw_only=True, tag="decision.made"):
+    """Text: `reason`, and `title` for a would-accept."""
+
+    decision: Literal["accept", "would-accept", "attach", "answer", "stop", "ignore"]
+    triggers: tuple[Name, ...]
+    rule: Name | None = None
+    by: Literal["model", "code"]
+
+
+class Reconsider(Facts, frozen=True, kw_only=True, tag="trigger.reconsidered"):
+    """The operator sends a Trigger through today's Gate again."""
+
+    heard: Heard
+
+
+class Noted(Facts, frozen=True, kw_only=True, tag="note.added"):
+    """A memory note, whose origin is the envelope's cause. Text: `note`."""
+
+    note: Name
+    repo: Name
+    audience: Name
+
+
+class Forgotten(Facts, frozen=True, kw_only=True, tag="note.removed"):
+    note: Name
+
+
+class RouterStarted(Facts, frozen=True, kw_only=True, tag="router.started"):
+    """A Router took over. Nobody knows what was missed before, so every place is behind."""
+
+    release: Name
+
+
+class Paused(Facts, frozen=True, kw_only=True, tag="system.paused"):
+    paused: bool
+
+
+class Refused(Facts, frozen=True, kw_only=True, tag="message.refused"):
+    """Logged under the id of a sound message that came too late or was not allowed."""
+
+    refused: Name
+    reason: str
+    usage: Usage = Usage()
+    """What a refused model call cost all the same."""
+
+
+class Rejected(Facts, frozen=True, kw_only=True, tag="message.rejected"):
+    """A malformed message, logged under an id of its own. Text: `error`, `start`."""
+
+    size: int
+
+
+class Erased(Facts, frozen=True, kw_only=True, tag="text.erased"):
+    """The operator removed the text of these events, and these blobs. Text: `reason`."""
+
+    events: tuple[Name, ...]
+    blobs: tuple[Name, ...] = ()

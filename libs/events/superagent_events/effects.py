@@ -1,0 +1,76 @@
+"""The one way out: the Router requests an effect, its Source performs it, and a receipt ends it."""
+
+from typing import Literal
+
+from superagent_events.base import Facts, Name, Value
+from superagent_events.mandate import Change
+from superagent_events.triggers import Actor
+
+
+class Reply(Value, frozen=True, kw_only=True, tag="reply", tag_field="kind"):
+    """A message on the envelope's Thread. Text: `body`, in Markdown that the Source must make harmless."""
+
+    purpose: Literal["confirmation", "result", "notice"]
+    anchor: Name = ""
+    to: Actor | None = None
+    """The only person whom it may ping."""
+
+
+class Push(Value, frozen=True, kw_only=True, tag="push", tag_field="kind"):
+    repo: Name
+    branch: Name
+    change: Change
+    pull: Name | None = None
+    """The Thread of the branch's pull request, which must still be open."""
+
+
+class Propose(Value, frozen=True, kw_only=True, tag="pull", tag_field="kind"):
+    """Open the branch's pull request, or bring the agent's own up to date. Text: `title`, `body`."""
+
+    repo: Name
+    branch: Name
+    base: Name
+    draft: bool
+    closes: Name | None = None
+    """The only Thread that merging it may close."""
+    pull: Name | None = None
+    """The pull request's Thread, if it exists."""
+
+
+Action = Reply | Push | Propose
+
+
+class Requested(Facts, frozen=True, kw_only=True, tag="effect.requested"):
+    place: Name
+    action: Action
+    marker: Name
+    """Derived from Trigger ids, so the far side recognises a repeat even after a restore."""
+    after: Name | None = None
+    """Waits until this effect is delivered, and is withdrawn if it is not."""
+    held: bool = False
+    """Waits for an allowed person's `continue`."""
+
+
+class Approved(Facts, frozen=True, kw_only=True, tag="effect.approved"):
+    effect: Name
+    by: Actor
+
+
+class Withdrawn(Facts, frozen=True, kw_only=True, tag="effect.withdrawn"):
+    """No new attempt may start. The receipt tells whether an earlier one had landed."""
+
+    effect: Name
+
+
+class Receipt(Facts, frozen=True, kw_only=True, tag="effect.receipt"):
+    """Text: `error`, if it failed."""
+
+    effect: Name
+    status: Literal["delivered", "failed", "cancelled"]
+    url: Name = ""
+    thread: Name | None = None
+    """Of the pull request that was opened."""
+    commit: Name | None = None
+    """That was pushed."""
+    conflict: Literal["moved", "gone"] | None = None
+    """Why a push failed: people pushed meanwhile; or the branch was rewritten, deleted or merged."""

@@ -1,0 +1,152 @@
+"""The log's format: how a Draft becomes three stored parts in a hash chain, and is read back."""
+
+import hashlib
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from superagent_events import decisions, effects, policy, triggers, work
+from superagent_events.base import VERSION, Facts, Moment, Name, Text, Value, type_of
+
+GENESIS = bytes(32)
+NO_TEXT = hashlib.sha256(b"").digest()
+TEXT_INLINE_MAX_BYTES = 256 * 1024
+
+TYPES: dict[str, type[Facts]] = {
+    type_of(kind): kind
+    for module in (decisions, effects, policy, triggers, work)
+    for kind in vars(module).values()
+    if isinstance(kind, type) and issubclass(kind, Facts) and kind not in (Facts, work.Step)
+}
+_DECODERS: dict[str, msgspec.json.Decoder[Any]] = {tag: msgspec.json.Decoder(TYPES[tag]) for tag in TYPES}
+
+
+class Unknown(Facts, frozen=True, kw_only=True, tag="unknown"):
+    """Stands for facts of a type or version that a later release wrote."""
+
+
+class Draft(Value, frozen=True, kw_only=True):
+    """An event before it has a place in the log. Its id names the occurrence, so a repeat is a no-op."""
+
+    id: str
+    facts: Facts
+    text: Text = {}  # noqa: RUF012  (msgspec copies empty defaults)
+    thread: str | None = None
+    ticket: str | None = None
+    cause: str | None = None
+    trace: str | None = None
+
+
+class Packed(Value, frozen=True, kw_only=True):
+    """A Draft whose facts and text are the bytes that the log will keep. INBOX carries these."""
+
+    id: Annotated[str, Meta(min_length=1, max_length=600, pattern=r"\A[^\x00-\x1f]*\Z")]
+    type: Name
+    version: int
+    thread: Name | None = None
+    ticket: Name | None = None
+    cause: Name | None = None
+    trace: Name | None = None
+    facts: bytes
+    text: bytes | None
+    """None if there is none, or if it is the blob named by its digest."""
+    text_digest: bytes
+
+
+class Envelope(Value, frozen=True, kw_only=True):
+    position: int
+    id: str
+    type: str
+    version: int
+    at: Moment
+    producer: str
+    thread: str | None = None
+    ticket: str | None = None
+    cause: str | None = None
+    trace: str | None = None
+
+
+class Row(Value, frozen=True, kw_only=True):
+    """The permanent bytes of one event. EVENTS carries these, so the stream never holds any text."""
+
+    envelope: bytes
+    facts: bytes
+    text_digest: bytes
+    hash: bytes
+
+    def follows(self, previous: bytes) -> bool:
+        return self.hash == chain(previous, self.envelope, self.facts, self.text_digest)
+
+
+class Event(Envelope, frozen=True, kw_only=True):
+    facts: Facts
+    hash: bytes
+    text: Text = {}  # noqa: RUF012
+    """Empty unless the reader asked for it."""
+    erased: bool = False
+    """It had text, which is gone. Known only if the reader asked for the text."""
+
+
+class _Salted(Value, frozen=True, kw_only=True):
+    salt: bytes
+    fields: Text
+
+
+def chain(previous: bytes, envelope: bytes, facts: bytes, text_digest: bytes) -> bytes:
+    digests = hashlib.sha256(envelope).digest() + hashlib.sha256(facts).digest() + text_digest
+    return hashlib.sha256(previous + digests).digest()
+
+
+def pack(draft: Draft, salt: bytes) -> Packed:
+    """The salt keeps the digest of an erased text from confirming a guess at it."""
+    text = msgspec.json.encode(_Salted(salt=salt, fields=draft.text)) if draft.text else b""
+    return Packed(
+        id=draft.id,
+        type=type_of(draft.facts),
+        version=draft.facts.version,
+        thread=draft.thread,
+        ticket=draft.ticket,
+        cause=draft.cause,
+        trace=draft.trace,
+        facts=msgspec.json.encode(draft.facts),
+        text=text or None,
+        text_digest=hashlib.sha256(text).digest(),
+    )
+
+
+def read_facts(tag: str, version: int, facts: bytes) -> Facts:
+    if version > VERSION or tag not in _DECODERS:
+        return Unknown()
+    decoded: Facts = _DECODERS[tag].decode(facts)
+    return decoded
+
+
+def read_text(text: bytes | None) -> Text:
+    return msgspec.json.decode(text, type=_Salted).fields if text else {}
+
+
+def seal(packed: Packed, *, position: int, previous: bytes, at: datetime, producer: str) -> Row:
+    envelope = msgspec.json.encode(
+        Envelope(
+            position=position,
+            id=packed.id,
+            type=packed.type,
+            version=packed.version,
+            at=at,
+            producer=producer,
+            thread=packed.thread,
+            ticket=packed.ticket,
+            cause=packed.cause,
+            trace=packed.trace,
+        )
+    )
+    digest = chain(previous, envelope, packed.facts, packed.text_digest)
+    return Row(envelope=envelope, facts=packed.facts, text_digest=packed.text_digest, hash=digest)
+
+
+def read(row: Row) -> Event:
+    envelope = msgspec.json.decode(row.envelope, type=Envelope)
+    facts = read_facts(envelope.type, envelope.version, row.facts)
+    return Event(**msgspec.structs.asdict(envelope), facts=facts, hash=row.hash)

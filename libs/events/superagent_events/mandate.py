@@ -1,0 +1,142 @@
+"""Why a Ticket may run and how far it may go, and how a change and spending measure against that."""
+
+from typing import Literal
+
+from pathspec import GitIgnoreSpec
+
+from superagent_events.base import Count, Name, Value
+from superagent_events.policy import Limits
+from superagent_events.triggers import Actor
+
+PATHS_MAX = 2_000
+
+
+class Start(Value, frozen=True, kw_only=True):
+    """The pull request head that work builds on."""
+
+    ref: Name
+    commit: Name
+    fork: bool
+
+
+class Mandate(Value, frozen=True, kw_only=True):
+    """Granted once and never changed. Its scope in words is the text of the event that grants it."""
+
+    triggers: tuple[Name, ...]
+    requester: Actor
+    place: Name
+    """Where it was asked for, which is also its audience."""
+    strength: Literal["explicit", "inferred"]
+    policy: int
+    rules: tuple[Name, ...] = ()
+    repo: Name
+    base: Name
+    start: Start | None = None
+    branch: Name | None
+    """The one branch that it may push; None if it may only answer."""
+    hosts: tuple[Name, ...] = ()
+    limits: Limits
+    quiet: bool = False
+
+
+class Usage(Value, frozen=True, kw_only=True):
+    input: Count = 0
+    """Prompt tokens, the cached ones included."""
+    cached: Count = 0
+    output: Count = 0
+    cost: float = 0.0
+    """Of the priced calls alone."""
+    unpriced: Count = 0
+    """Calls for which no price was configured."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output
+
+    @property
+    def cost_in_words(self) -> str:
+        if not self.unpriced:
+            return f"{self.cost:.4f}"
+        return f"unknown (at least {self.cost:.4f})" if self.cost else "unknown"
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: getattr(self, name) + getattr(other, name) for name in self.__struct_fields__})
+
+
+class Spent(Value, frozen=True, kw_only=True):
+    usage: Usage = Usage()
+    steps: int = 0
+    seconds: float = 0.0
+
+    def shares(self, limits: Limits) -> dict[str, float]:
+        """How much of each part of the budget is used; 1 is all of it."""
+        shares = {
+            "tokens": self.usage.tokens / limits.tokens,
+            "steps": self.steps / limits.steps,
+            "minutes": self.seconds / 60 / limits.minutes,
+        }
+        if limits.cost is not None:
+            shares["cost"] = self.usage.cost / limits.cost if limits.cost else 1.0
+        return shares
+
+    def exhausts(self, limits: Limits) -> str | None:
+        return next((part for part, share in self.shares(limits).items() if share >= 1), None)
+
+
+class Change(Value, frozen=True, kw_only=True):
+    """A proposed commit, as trusted code measured it."""
+
+    commit: Name
+    expected: Name | None
+    """The head of the branch that it builds on; None if the branch must not exist yet."""
+    bundle: Name
+    """Blob: the commits that the repository lacks."""
+    patch: Name
+    """Blob: the agent's own change, as `git apply` takes it."""
+    paths: tuple[str, ...]
+    """What any commit new to the repository touches, cut off after PATHS_MAX."""
+    files: Count
+    lines: Count
+
+
+Outcome = Literal["passed", "failed", "could_not_run"]
+
+
+class Check(Value, frozen=True, kw_only=True):
+    """One command's result on the base plus the new tests, and on the proposed commit."""
+
+    before: Outcome
+    after: Outcome
+
+
+def verified(checks: tuple[Check, ...]) -> bool:
+    return bool(checks) and all(check.after == "passed" for check in checks)
+
+
+def proven(checks: tuple[Check, ...]) -> bool:
+    return verified(checks) and any(check.before == "failed" for check in checks)
+
+
+class Breach(Value, frozen=True, kw_only=True):
+    kind: Literal["answer_only", "protected", "files", "lines"]
+    paths: tuple[str, ...] = ()
+    size: int = 0
+    limit: int = 0
+
+
+def breach_of(change: Change, mandate: Mandate, today: Limits) -> Breach | None:
+    """Today's limits bind as well as the Mandate's, so a Policy change can only narrow a Ticket."""
+    if mandate.branch is None:
+        return Breach(kind="answer_only")
+    # Each pattern stands alone, so a `!` cannot lift another. Some file systems and forges ignore case.
+    patterns = [line.lower() for line in (*mandate.limits.protected, *today.protected) if line[:1] != "!"]
+    protected = GitIgnoreSpec.from_lines(patterns)
+    if touched := [path for path in change.paths if protected.match_file(path.lower())]:
+        return Breach(kind="protected", paths=tuple(touched[:5]))
+    if len(change.paths) >= PATHS_MAX:
+        return Breach(kind="files", size=max(change.files, PATHS_MAX), limit=PATHS_MAX - 1)
+    if change.files > (files := min(mandate.limits.files, today.files)):
+        return Breach(kind="files", size=change.files, limit=files)
+    if change.lines > (lines := min(mandate.limits.lines, today.lines)):
+        return Breach(kind="lines", size=change.lines, limit=lines)
+    return None

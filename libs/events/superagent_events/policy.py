@@ -1,0 +1,127 @@
+"""Who may ask, where the agent works, what it may do unasked, and how far."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from superagent_events.base import Count, Facts, Name, Value
+from superagent_events.triggers import OPERATOR, Actor
+
+Mode = Literal["off", "observe", "auto"]
+Positive = Annotated[int, Meta(gt=0)]
+Money = Annotated[float, Meta(ge=0)]
+
+PROTECTED = (
+    ".github/workflows",
+    ".github/actions",
+    ".gitea/workflows",
+    ".forgejo/workflows",
+    ".gitlab-ci.yml",
+    ".circleci",
+    ".buildkite",
+    ".travis.yml",
+    ".drone.yml",
+    ".woodpecker*",
+    "azure-pipelines.yml",
+    "bitbucket-pipelines.yml",
+    "Jenkinsfile",
+    "CODEOWNERS",
+    "AGENTS.md",
+    "superagent.toml",
+)
+
+
+class Limits(Value, frozen=True, kw_only=True):
+    """How far one Ticket may go in its whole life."""
+
+    protected: tuple[Name, ...] = PROTECTED
+    """Paths that it may not touch, as gitignore patterns."""
+    lines: Positive = 2_000
+    files: Positive = 100
+    tokens: Positive = 30_000_000
+    steps: Positive = 400
+    minutes: Positive = 240
+    cost: Money | None = None
+    rounds: Count = 3
+    """How often CI and review bots may wake it between two words from a person."""
+
+
+class Daily(Value, frozen=True, kw_only=True):
+    """What all model calls together may use in one UTC day."""
+
+    tokens: Positive = 200_000_000
+    cost: Money | None = None
+
+
+class Rule(Value, frozen=True, kw_only=True):
+    name: Name
+    when: str
+    listen: tuple[Name, ...] = ()
+    on: tuple[Literal["message", "opened", "review", "ci"], ...] = ("message", "opened", "review")
+    bots: tuple[Name, ...] = ()
+    outsiders: bool = False
+    schedule: str | None = None
+    repo: Name | None = None
+    mode: Mode | None = None
+    quiet: bool = False
+
+
+class Repo(Value, frozen=True, kw_only=True):
+    name: Name
+    source: Name = "github"
+    chats: tuple[Name, ...] = ()
+    hosts: tuple[Name, ...] = ()
+    ci_secrets: bool = True
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}:{self.name}"
+
+
+class Policy(Value, frozen=True, kw_only=True):
+    allowed: tuple[Name, ...] = ()
+    open: tuple[Name, ...] = ()
+    review_bots: tuple[Name, ...] = ()
+    mode: Mode = "observe"
+    rules: tuple[Rule, ...] = ()
+    limits: Limits = Limits()
+    daily: Daily = Daily()
+    repos: tuple[Repo, ...] = ()
+
+    def repo(self, name: str | None) -> Repo | None:
+        return next((repo for repo in self.repos if repo.name == name), None)
+
+    def repos_for(self, place: str, bound: str | None = None) -> tuple[Repo, ...]:
+        """Where a request made in this place may lead to work."""
+        if bound is not None:
+            return tuple(repo for repo in self.repos if repo.name == bound)
+        return tuple(repo for repo in self.repos if place in (repo.place, *repo.chats)) or self.repos
+
+    def mode_of(self, rule: Rule) -> Mode:
+        return "off" if self.mode == "off" else rule.mode or self.mode
+
+    def allows(self, actor: Actor, place: str, pins: Mapping[str, str]) -> bool:
+        if actor.kind != "person":
+            return False
+        return actor.id == OPERATOR or place in self.open or is_listed(actor, self.allowed, pins)
+
+
+def is_listed(actor: Actor, names: tuple[str, ...], pins: Mapping[str, str]) -> bool:
+    """A pinned login stands for its id alone; one not yet pinned, for whoever holds it now."""
+
+    def means_actor(name: str) -> bool:
+        if name in GROUPS:
+            return name in actor.groups
+        return pins[name] == actor.id if name in pins else name == actor.handle
+
+    return any(map(means_actor, names))
+
+
+GROUPS = frozenset({"github:write"})
+"""Names that never stand for the person who happens to hold that login."""
+
+
+class PolicyChanged(Facts, frozen=True, kw_only=True, tag="policy.changed"):
+    policy: Policy
+    number: int

@@ -1,0 +1,177 @@
+"""One Ticket, as its events leave it."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from superagent_events.base import Moment, Value
+from superagent_events.decisions import Refused
+from superagent_events.effects import Receipt
+from superagent_events.event import Event
+from superagent_events.mandate import Mandate, Spent, Usage
+from superagent_events.triggers import Heard
+from superagent_events.work import (
+    Answered,
+    Assigned,
+    Closed,
+    HandedBack,
+    Informed,
+    Input,
+    Intervened,
+    Opened,
+    Prompted,
+    Ran,
+    Released,
+    Reported,
+    Step,
+    Subscribed,
+    Subscription,
+)
+
+
+class Ticket(Value, frozen=True, kw_only=True):
+    id: str
+    opened: str
+    """The id of the event whose text holds the title and the scope."""
+    mandate: Mandate
+    origin: Heard
+    key: str
+    predecessor: str | None
+    state: Literal["queued", "running", "waiting", "closed"] = "queued"
+    active_at: Moment
+    subscriptions: tuple[Subscription, ...] = ()
+    assignment: int = 0
+    worker: str | None = None
+    unread: tuple[Input, ...] = ()
+    read: tuple[Input, ...] = ()
+    """Since the last Report."""
+    spent: Spent = Spent()
+    rounds: int = 0
+    restarts: int = 0
+    """By the Watchdog, since the last Report or word from a person."""
+    reports: int = 0
+    outcome: str | None = None
+    """Of the last Report."""
+    checkpoint: str | None = None
+    head: str | None = None
+    """The last commit that it pushed."""
+    pull: str | None = None
+    """Its pull request's URL."""
+    outsider: bool = False
+    """It has read an outsider's text."""
+    closed: Closed | None = None
+
+    @property
+    def pull_thread(self) -> str | None:
+        return next((each.thread for each in self.subscriptions if each.role == "pull"), None)
+
+    def runs(self, assignment: int) -> bool:
+        return self.state == "running" and self.assignment == assignment
+
+
+def open_ticket(event: Event, opened: Opened) -> Ticket:
+    assert event.ticket is not None
+    return Ticket(
+        id=event.ticket,
+        opened=event.id,
+        mandate=opened.mandate,
+        origin=opened.origin,
+        key=opened.key,
+        predecessor=opened.predecessor,
+        active_at=event.at,
+        head=opened.head,
+        pull=opened.pull,
+        outsider=opened.outsider,
+    )
+
+
+def usage_of(event: Event) -> Usage | None:
+    usage = getattr(event.facts, "usage", None)
+    return usage if isinstance(usage, Usage) else None
+
+
+def evolve(ticket: Ticket, event: Event) -> Ticket:
+    return _moved(_charged(ticket, event), event)
+
+
+def _charged(ticket: Ticket, event: Event) -> Ticket:
+    spent = ticket.spent
+    if usage := usage_of(event):
+        spent = replace(spent, usage=spent.usage + usage)
+    if isinstance(event.facts, Answered):
+        spent = replace(spent, steps=spent.steps + 1)
+    if isinstance(event.facts, Step):
+        spent = replace(spent, seconds=spent.seconds + max(0, (event.at - ticket.active_at).total_seconds()))
+    # While it runs, only its own steps move the clock, so that working time is the sum of their gaps.
+    active = isinstance(event.facts, Step) or (
+        ticket.state != "running" and not isinstance(event.facts, Refused)
+    )
+    return replace(ticket, spent=spent, active_at=event.at if active else ticket.active_at)
+
+
+def _moved(ticket: Ticket, event: Event) -> Ticket:
+    match event.facts:
+        case Subscribed(subscription=new):
+            others = tuple(each for each in ticket.subscriptions if each.thread != new.thread)
+            return replace(ticket, subscriptions=(*others, new))
+        case Informed(input=new):
+            return replace(
+                ticket,
+                state="queued" if ticket.state == "waiting" else ticket.state,
+                unread=(*ticket.unread, new),
+                rounds={"person": 0, "nudge": ticket.rounds}.get(new.kind, ticket.rounds + 1),
+                restarts=0 if new.kind == "person" else ticket.restarts,
+            )
+        case Assigned(assignment=number, worker=worker):
+            return replace(ticket, state="running", assignment=number, worker=worker)
+        case Released():
+            return replace(ticket, state="queued", worker=None)
+        case Intervened(action="restart"):
+            return replace(ticket, state="queued", worker=None, restarts=ticket.restarts + 1)
+        case Intervened(action="ask"):
+            return replace(ticket, state="waiting", worker=None, outcome="blocked")
+        case Prompted(read=ids, outsider=outsider):
+            return replace(
+                ticket,
+                unread=tuple(each for each in ticket.unread if each.id not in ids),
+                read=(*ticket.read, *(each for each in ticket.unread if each.id in ids)),
+                outsider=ticket.outsider or outsider,
+            )
+        case Ran(checkpoint=checkpoint, outsider=outsider):
+            return replace(
+                ticket, checkpoint=checkpoint or ticket.checkpoint, outsider=ticket.outsider or outsider
+            )
+        case HandedBack(input=handed):
+            return replace(ticket, read=tuple(each for each in ticket.read if each.id != handed))
+        case Reported(outcome=outcome):
+            state: Literal["queued", "waiting"] = "queued" if ticket.unread else "waiting"
+            return replace(
+                ticket,
+                state=state,
+                worker=None,
+                read=(),
+                restarts=0,
+                reports=ticket.reports + 1,
+                outcome=outcome,
+            )
+        case Receipt(status="delivered") as receipt:
+            return replace(
+                ticket,
+                head=receipt.commit or ticket.head,
+                pull=receipt.url if receipt.thread else ticket.pull,
+            )
+        case Closed() as closed:
+            return replace(ticket, state="closed", worker=None, closed=closed)
+        case _:
+            return ticket
+
+
+def replay(events: list[Event]) -> Ticket | None:
+    """A Ticket from its own events, which is how a settled one is read."""
+    ticket = None
+    for event in events:
+        if isinstance(event.facts, Opened):
+            ticket = open_ticket(event, event.facts)
+        elif ticket:
+            ticket = evolve(ticket, event)
+    return ticket

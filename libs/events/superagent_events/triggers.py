@@ -1,0 +1,124 @@
+"""What Sources tell the Router about the outside world.
+
+Every outside name starts with its Source: the place `github:acme/shop` holds the Thread
+`github:acme/shop#12`, in which the person `github:583231` wrote.
+"""
+
+from typing import Literal
+
+from superagent_events.base import Facts, Moment, Name, Value
+
+Command = Literal["stop", "status", "why", "continue"]
+Language = Literal["en", "zh"]
+
+OPERATOR = "local:operator"
+"""Both the id of whoever runs the system, and the place where they speak."""
+
+
+def source_of(name: str) -> str:
+    return name.partition(":")[0]
+
+
+class Actor(Value, frozen=True, kw_only=True):
+    id: Name
+    """Permanent."""
+    handle: Name
+    """As a Policy spells it, in lower case: `github:alice`. The id, where a Source has no logins."""
+    kind: Literal["person", "bot", "ci", "schedule", "agent"] = "person"
+    groups: tuple[Name, ...] = ()
+    """What the Source looked up about them in this place, such as `github:write`."""
+
+
+class Edit(Value, frozen=True, kw_only=True):
+    editor: Actor | None
+    """None where the Source cannot tell."""
+    adds_mention: bool
+    """No earlier revision of the message addressed the agent."""
+
+
+class Pull(Value, frozen=True, kw_only=True):
+    """The pull request that a Thread is."""
+
+    author: Actor | None
+    base: Name
+    branch: Name
+    commit: Name
+    ref: Name
+    """Where the repository serves that commit, even for a fork."""
+    fork: bool
+    open: bool = True
+
+
+class Checks(Value, frozen=True, kw_only=True):
+    """Every CI check on one commit, once all have settled."""
+
+    commit: Name
+    passed: bool
+
+
+class Attachment(Value, frozen=True, kw_only=True):
+    media_type: Name
+    blob: Name | None
+    """None if it could not be fetched."""
+
+
+class Trigger(Facts, frozen=True, kw_only=True, tag="trigger"):
+    """One outside event, on the envelope's Thread.
+
+    Text: `body` as a reader sees it; optionally `title`, `author` (a display name), and
+    `attachment.N` (a file name).
+    """
+
+    place: Name
+    actor: Actor
+    written_at: Moment
+    kind: Literal["message", "opened", "review", "assigned", "ci", "merged", "closed", "schedule", "ask"]
+    addressed: Literal["agent", "other", "nobody"] = "nobody"
+    command: Command | None = None
+    tickets: tuple[Name, ...] = ()
+    """The Tickets that the text names."""
+    message: Name | None = None
+    """For a later revision of a message, the id of the first."""
+    edit: Edit | None = None
+    context: tuple[Name, ...] | None = None
+    """The logged Triggers that a reader saw before this one. None stands for the Thread so far."""
+    repo: Name | None = None
+    """The one repository that this Thread is about, if it is bound to one."""
+    pull: Pull | None = None
+    checks: Checks | None = None
+    attachments: tuple[Attachment, ...] = ()
+    anchor: Name = ""
+    """Where in the Thread a reply goes, in the Source's own terms."""
+    url: Name = ""
+    language: Language = "en"
+
+
+class Heard(Value, frozen=True, kw_only=True):
+    """A Trigger as later events and the folds carry it."""
+
+    id: Name
+    thread: Name
+    trigger: Trigger
+
+
+class Pinned(Facts, frozen=True, kw_only=True, tag="person.pinned"):
+    """From now on this login means this person, whoever takes the name later. The first pin holds."""
+
+    handle: Name
+    id: Name
+
+
+class Synced(Facts, frozen=True, kw_only=True, tag="place.synced"):
+    """All that was written in this place up to a moment ago is in the log."""
+
+    place: Name
+    since: Moment
+    """When watching began. Only the first one logged for a place counts."""
+    default_branch: Name = ""
+    public: bool = False
+
+
+class Behind(Facts, frozen=True, kw_only=True, tag="place.behind"):
+    """The Source may have missed something here, so nothing starts or is delivered until it has synced."""
+
+    place: Name

@@ -1,0 +1,31 @@
+"""What code, rather than a model, reads from a person's message. Sources use it to fill in a Trigger."""
+
+import re
+
+from superagent_events.triggers import Command, Language
+
+_COMMANDS: dict[str, Command] = {
+    **dict.fromkeys(("stop", "cancel", "停", "停止", "停下", "取消"), "stop"),
+    **dict.fromkeys(("status", "状态", "进度", "进展"), "status"),
+    **dict.fromkeys(("why", "为什么", "为啥", "原因"), "why"),
+    **dict.fromkeys(("continue", "继续"), "continue"),
+}
+_TICKET = re.compile(r"(?<![A-Za-z0-9_])T[1-9][0-9]{0,8}(?![A-Za-z0-9_])", re.IGNORECASE)
+_PADDING = re.compile(r"\bplease\b|\bpls\b|请|一下|吧|[\W_]", re.IGNORECASE)
+_HAN = re.compile(r"[\u4e00-\u9fff]")
+_KANA = re.compile(r"[\u3040-\u30ff]")
+
+
+def command_in(words: str) -> Command | None:
+    """Of the writer's own words, without mentions: "Stop T3, please" is a command, "stop the leak" is not."""
+    return _COMMANDS.get(_PADDING.sub("", _TICKET.sub("", words)).lower())
+
+
+def tickets_in(words: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name.upper() for name in _TICKET.findall(words)))[:20]
+
+
+def language_of(words: str) -> Language:
+    """Chinese needs few characters for a sentence, and borrows English terms freely."""
+    han = len(_HAN.findall(words))
+    return "zh" if han and not _KANA.search(words) and han >= len(words.split()) else "en"

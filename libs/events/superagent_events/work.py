@@ -1,0 +1,159 @@
+"""What happens to a Ticket, which the envelope names."""
+
+from typing import Literal
+
+from superagent_events.base import Facts, Name, Value
+from superagent_events.mandate import Breach, Change, Check, Mandate, Usage
+from superagent_events.triggers import Heard
+
+
+class Opened(Facts, frozen=True, kw_only=True, tag="ticket.opened"):
+    """Text: `title`, and `scope`, which belongs to the Mandate."""
+
+    mandate: Mandate
+    origin: Heard
+    key: Name
+    """Derived from the Triggers; the root of the branch's name and of every marker."""
+    predecessor: Name | None = None
+    head: Name | None = None
+    """What the predecessor last pushed to the branch that this Ticket inherits."""
+    pull: Name | None = None
+    """The URL of the open pull request that already shows the branch."""
+    outsider: bool = False
+
+
+class Subscription(Value, frozen=True, kw_only=True):
+    thread: Name
+    place: Name
+    role: Literal["origin", "pull", "attached", "informed"]
+    """An informed Thread has another audience: it hears results, but its words never reach the Ticket."""
+    asker: Heard | None = None
+
+
+class Subscribed(Facts, frozen=True, kw_only=True, tag="ticket.subscribed"):
+    subscription: Subscription
+
+
+class Input(Value, frozen=True, kw_only=True):
+    """Something for the Worker to read. Its words are the text of the event `id`."""
+
+    id: Name
+    kind: Literal["person", "ci", "bot", "moved", "nudge"]
+    heard: Heard | None = None
+
+
+class Informed(Facts, frozen=True, kw_only=True, tag="ticket.informed"):
+    """A waiting Ticket is queued again by this."""
+
+    input: Input
+
+
+ClosedBecause = Literal[
+    "answered", "delivered", "dropped", "stopped", "budget", "merged", "pull_closed", "silence", "policy"
+]
+
+
+class Closed(Facts, frozen=True, kw_only=True, tag="ticket.closed"):
+    reason: ClosedBecause
+    stopper: Heard | None = None
+    """Who is owed a reply once every withdrawn effect has its receipt."""
+
+
+class Settled(Facts, frozen=True, kw_only=True, tag="ticket.settled"):
+    """Nothing more will happen for this closed Ticket."""
+
+
+class Assigned(Facts, frozen=True, kw_only=True, tag="assignment.started"):
+    """Sent as a claim. If it is logged as itself, it was granted."""
+
+    assignment: int
+    worker: Name
+
+
+class Step(Facts, frozen=True, kw_only=True, tag="step"):
+    """What only the running Assignment may say. Anything from an ended one is refused."""
+
+    assignment: int
+
+
+class Released(Step, frozen=True, kw_only=True, tag="assignment.released"):
+    """Ended without a Report, as on shutdown or at a spending cap. The Ticket is queued again."""
+
+
+class Prompted(Step, frozen=True, kw_only=True, tag="step.prompted"):
+    """A message put before the model. Text: `content`."""
+
+    role: Literal["system", "user"] = "user"
+    pinned: bool = False
+    """Outlives compaction word for word."""
+    read: tuple[Name, ...] = ()
+    """The Inputs that it carries."""
+    quotes: tuple[Name, ...] = ()
+    """Every event whose text it repeats."""
+    images: tuple[Name, ...] = ()
+    outsider: bool = False
+
+
+class Answered(Step, frozen=True, kw_only=True, tag="step.answered"):
+    """The model's turn. Text: `message`, the assistant message as JSON."""
+
+    model: Name
+    usage: Usage
+
+
+class Ran(Step, frozen=True, kw_only=True, tag="step.ran"):
+    """One tool call's result. Text: `call` (its id), `tool`, `arguments`, `result`, and `full` if cut."""
+
+    failed: bool = False
+    waited: bool = False
+    """It waited for a job or looked at a running one, which is no stall however often it happens."""
+    checkpoint: Name | None = None
+    """Blob: the files after this step, if they changed."""
+    quotes: tuple[Name, ...] = ()
+    outsider: bool = False
+
+
+class Compacted(Step, frozen=True, kw_only=True, tag="step.compacted"):
+    """The summary replaces the unpinned steps up to a position. Text: `summary`."""
+
+    through: int
+    model: Name
+    usage: Usage
+
+
+class HandedBack(Step, frozen=True, kw_only=True, tag="step.handed_back"):
+    """A person's message lies outside the scope, and goes to an Eval."""
+
+    input: Name
+
+
+class Reported(Step, frozen=True, kw_only=True, tag="ticket.reported"):
+    """Ends the Assignment.
+
+    Text: `message` for the people who asked, empty to stay silent. With a change: `title` and `body` of
+    the pull request, `evidence` in a few lines, and `diff`, shortened to fit a reply. Optionally
+    `note.N` to remember, and `inline.ANCHOR` to answer a review comment in place.
+    """
+
+    outcome: Literal["ready", "question", "waiting", "blocked", "failed", "dropped"]
+    change: Change | None = None
+    checks: tuple[Check, ...] = ()
+    blocked_hosts: tuple[Name, ...] = ()
+
+
+class ChangeRefused(Facts, frozen=True, kw_only=True, tag="change.refused"):
+    breach: Breach
+
+
+class Intervened(Facts, frozen=True, kw_only=True, tag="watchdog.judged"):
+    """The Watchdog's verdict on one Assignment. Text: `finding`, in words for the Worker or a person.
+
+    `restart` queues the Ticket again; `ask` makes it wait, and tells a person.
+    """
+
+    assignment: int
+    action: Literal["none", "nudge", "restart", "ask"]
+    pattern: Name
+    evidence: tuple[int, ...] = ()
+    """Log positions."""
+    usage: Usage = Usage()

@@ -1,0 +1,223 @@
+"""Everything that is still going on. Its size follows the open work, not the length of the log."""
+
+from datetime import date, datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from superagent_events import ticket as tickets
+from superagent_events.base import VERSION, Moment, Value
+from superagent_events.decisions import Decided, EvalFailed, Forgotten, Judged, Noted, Paused, RouterStarted
+from superagent_events.effects import Approved, Push, Receipt, Reply, Requested, Withdrawn
+from superagent_events.event import GENESIS, Event
+from superagent_events.mandate import Usage
+from superagent_events.policy import Policy, PolicyChanged
+from superagent_events.ticket import Ticket
+from superagent_events.triggers import Actor, Behind, Heard, Pinned, Synced, source_of
+from superagent_events.work import Opened, Settled
+
+EXPLICIT_SHARE = 0.25
+"""The part of the daily cap that inferred work leaves for explicit requests."""
+
+
+class TooNewError(Exception):
+    """The log holds something that this release might act wrongly on."""
+
+
+class Place(Value, frozen=True, kw_only=True):
+    since: Moment
+    current: bool
+    default_branch: str
+    public: bool
+
+
+class Pending(Value, frozen=True, kw_only=True):
+    """An admitted Trigger that waits for a Decision."""
+
+    heard: Heard
+    explicit: bool
+    rules: tuple[str, ...]
+    at: Moment
+    handed_back_by: str | None = None
+    told: bool = False
+    """An Eval failed on it, and the asker was told of the delay."""
+
+
+class Effect(Value, frozen=True, kw_only=True):
+    """Requested, with no receipt yet."""
+
+    id: str
+    position: int
+    at: Moment
+    thread: str | None
+    ticket: str | None
+    request: Requested
+    withdrawn: bool = False
+    link: str = ""
+    """What the effect that it waited for produced; a reply ends with it."""
+
+    @property
+    def source(self) -> str:
+        return source_of(self.request.place)
+
+
+class Note(Value, frozen=True, kw_only=True):
+    event: str
+    repo: str
+    audience: str
+
+
+class World(Struct, kw_only=True):
+    """Only `evolve` changes it."""
+
+    position: int = 0
+    hash: bytes = GENESIS
+    policy: Policy = Policy()
+    policy_number: int = 0
+    pins: dict[str, str] = {}
+    places: dict[str, Place] = {}
+    paused: bool = False
+    pending: dict[str, Pending] = {}
+    tickets: dict[str, Ticket] = {}
+    tickets_opened: int = 0
+    effects: dict[str, Effect] = {}
+    notes: dict[str, Note] = {}
+    notes_added: int = 0
+    day: date = date.min
+    used_today: Usage = Usage()
+
+    def allows(self, actor: Actor, place: str) -> bool:
+        return self.policy.allows(actor, place, self.pins)
+
+    def open_tickets(self) -> list[Ticket]:
+        return [ticket for ticket in self.tickets.values() if ticket.state != "closed"]
+
+    def effects_of(self, ticket: str) -> list[Effect]:
+        return [effect for effect in self.effects.values() if effect.ticket == ticket]
+
+    def caught_up(self, *places: str) -> bool:
+        """No stop can be waiting unseen in any of these places, and nobody has paused the system."""
+        return not self.paused and all(self.places[each].current for each in places if each in self.places)
+
+    def may_spend(self, now: datetime, *, explicit: bool) -> bool:
+        used, cap = self.used_today if self.day == now.date() else Usage(), self.policy.daily
+        share = 1.0 if explicit else 1 - EXPLICIT_SHARE
+        return used.tokens < cap.tokens * share and (cap.cost is None or used.cost < cap.cost * share)
+
+    def claimable(self, ticket: Ticket, now: datetime) -> bool:
+        """A Ticket also waits for its own push, since its next change builds on the outcome."""
+        return (
+            ticket.state == "queued"
+            and self.caught_up(*(each.place for each in ticket.subscriptions))
+            and self.may_spend(now, explicit=ticket.mandate.strength == "explicit")
+            and all(isinstance(each.request.action, Reply) for each in self.effects_of(ticket.id))
+        )
+
+    def due(self, effect: Effect) -> bool:
+        """Whether its Source may attempt it now."""
+        ticket = self.tickets.get(effect.ticket or "")
+        places = [each.place for each in ticket.subscriptions] if ticket else []
+        waits = effect.withdrawn or effect.request.held or effect.request.after in self.effects
+        return not waits and self.caught_up(effect.request.place, *places)
+
+    def held_push(self, ticket: str) -> Effect | None:
+        pushes = (each for each in self.effects_of(ticket) if isinstance(each.request.action, Push))
+        return next((each for each in pushes if each.request.held and not each.withdrawn), None)
+
+    def visible(self, audience: str, place: str) -> bool:
+        """Whether what came from the place `audience` may be shown in `place`."""
+        if place in (audience, "local:operator"):
+            return True
+        if audience in self.places and self.places[audience].public:
+            return True
+        return any(repo.place == audience for repo in self.policy.repos_for(place)) and (
+            source_of(place) != source_of(audience)
+        )
+
+
+def evolve(world: World, event: Event) -> None:
+    """Remember an event. No rule is checked again here, so history replays after the rules change."""
+    if event.version > VERSION:
+        raise TooNewError(
+            f"Event {event.position} ({event.type}) has version {event.version}, and this release knows "
+            f"{VERSION}. Upgrade superagent; this service waits until then."
+        )
+    world.position, world.hash = event.position, event.hash
+    if usage := tickets.usage_of(event):
+        earlier = world.used_today if world.day == event.at.date() else Usage()
+        world.day, world.used_today = event.at.date(), earlier + usage
+    if event.ticket in world.tickets:
+        world.tickets[event.ticket] = tickets.evolve(world.tickets[event.ticket], event)
+    _evolve_setting(world, event)
+    _evolve_work(world, event)
+    _evolve_effects(world, event)
+
+
+def _evolve_setting(world: World, event: Event) -> None:
+    match event.facts:
+        case PolicyChanged(policy=policy, number=number):
+            world.policy, world.policy_number = policy, number
+        case Pinned(handle=handle, id=person):
+            world.pins.setdefault(handle, person)
+        case Paused(paused=paused):
+            world.paused = paused
+        case Synced(place=name) as synced:
+            since = world.places[name].since if name in world.places else synced.since
+            world.places[name] = Place(
+                since=since, current=True, default_branch=synced.default_branch, public=synced.public
+            )
+        case Behind(place=name) if name in world.places:
+            world.places[name] = replace(world.places[name], current=False)
+        case RouterStarted():
+            world.places = {name: replace(place, current=False) for name, place in world.places.items()}
+        case Noted(note=note, repo=repo, audience=audience):
+            world.notes[note] = Note(event=event.id, repo=repo, audience=audience)
+            world.notes_added += 1
+        case Forgotten(note=note):
+            world.notes.pop(note, None)
+
+
+def _evolve_work(world: World, event: Event) -> None:
+    match event.facts:
+        case Judged(pending=Heard() as heard, verdict=verdict, rules=rules):
+            world.pending[heard.id] = Pending(
+                heard=heard,
+                explicit=verdict == "explicit",
+                rules=rules,
+                at=event.at,
+                handed_back_by=event.ticket,
+            )
+        case EvalFailed(triggers=triggers):
+            for trigger in set(triggers) & world.pending.keys():
+                world.pending[trigger] = replace(world.pending[trigger], told=True)
+        case Decided(triggers=triggers):
+            for trigger in triggers:
+                world.pending.pop(trigger, None)
+        case Opened() as opened:
+            ticket = tickets.open_ticket(event, opened)
+            world.tickets[ticket.id] = ticket
+            world.tickets_opened += 1
+        case Settled() if event.ticket:
+            world.tickets.pop(event.ticket, None)
+
+
+def _evolve_effects(world: World, event: Event) -> None:
+    match event.facts:
+        case Requested() as request:
+            world.effects[event.id] = Effect(
+                id=event.id,
+                position=event.position,
+                at=event.at,
+                thread=event.thread,
+                ticket=event.ticket,
+                request=request,
+            )
+        case Approved(effect=name) if name in world.effects:
+            effect = world.effects[name]
+            world.effects[name] = replace(effect, request=replace(effect.request, held=False))
+        case Withdrawn(effect=name) if name in world.effects:
+            world.effects[name] = replace(world.effects[name], withdrawn=True)
+        case Receipt(effect=name, url=url):
+            world.effects.pop(name, None)
+            for effect in [each for each in world.effects.values() if each.request.after == name]:
+                world.effects[effect.id] = replace(effect, link=url)

@@ -1,0 +1,101 @@
+"""NATS: the two streams, heartbeats, and what a Worker asks a Source. Nothing lives only here."""
+
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TypeVar
+
+import msgspec
+import nats
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from superagent_events.base import Value
+from superagent_runtime.errors import UserError, describe
+
+logger = logging.getLogger("superagent")
+Answer = TypeVar("Answer")
+
+INBOX = "INBOX"
+INBOX_SUBJECT = "superagent.inbox"
+"""Followed by the producer's name, so that NATS permissions can vouch for it."""
+EVENTS = "EVENTS"
+EVENTS_SUBJECT = "superagent.events"
+HEARTBEAT_SUBJECT = "superagent.heartbeat"
+HEARTBEAT_SECONDS = 2
+MESSAGE_MAX_BYTES = 900 * 1024
+"""NATS allows 1 MiB with headers, and closes the connection of a client that overshoots."""
+
+
+class Heartbeat(Value, frozen=True, kw_only=True):
+    """A service instance is alive. Not logged."""
+
+    service: str
+    instance: str
+    assignments: dict[str, int] = {}  # noqa: RUF012  (msgspec copies empty defaults)
+    """For a Worker: what it runs, by Ticket."""
+    waiting: tuple[str, ...] = ()
+    """Tickets that wait for a job or for the model's provider, and effects that wait for a rate limit."""
+    troubles: dict[str, str] = {}  # noqa: RUF012
+    """What keeps failing, by place, effect or part."""
+
+
+class _Reply(Value, frozen=True, kw_only=True):
+    answer: msgspec.Raw = msgspec.Raw(b"null")
+    error: str | None = None
+
+
+@contextlib.asynccontextmanager
+async def open_bus(url: str) -> AsyncIterator[Client]:
+    """Waits for the server, and reconnects for ever."""
+    last = ""
+
+    async def on_error(error: Exception) -> None:
+        nonlocal last
+        if describe(error) != last:
+            last = describe(error)
+            logger.warning("NATS: %s", last)
+
+    client = await nats.connect(
+        url.split(","),
+        max_reconnect_attempts=-1,
+        reconnect_time_wait=0.5,
+        ping_interval=10,
+        error_cb=on_error,
+    )
+    try:
+        version = client.connected_server_version
+        if (version.major, version.minor) < (2, 9):
+            raise UserError(f"NATS {version.major}.{version.minor} is too old. Upgrade it to 2.9 or newer.")
+        yield client
+    finally:
+        with contextlib.suppress(OSError, nats.errors.Error):
+            await client.close()
+
+
+async def ask(bus: Client, source: str, topic: str, question: str, answer: type[Answer]) -> Answer:
+    """Raises UserError with what the Source said, or a NATS error if none answers."""
+    message = await bus.request(f"superagent.ask.{source}.{topic}", question.encode(), timeout=30)
+    reply = msgspec.json.decode(message.data, type=_Reply)
+    if reply.error is not None:
+        raise UserError(reply.error)
+    return msgspec.json.decode(reply.answer, type=answer)
+
+
+@contextlib.asynccontextmanager
+async def answering(
+    bus: Client, source: str, topic: str, answer: Callable[[str], Awaitable[object]]
+) -> AsyncIterator[None]:
+    async def on_question(message: Msg) -> None:
+        try:
+            reply = _Reply(answer=msgspec.Raw(msgspec.json.encode(await answer(message.data.decode()))))
+        except Exception as error:
+            reply = _Reply(error=describe(error))
+        await message.respond(msgspec.json.encode(reply))
+
+    subscription = await bus.subscribe(f"superagent.ask.{source}.{topic}", queue=source, cb=on_question)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(nats.errors.Error):
+            await subscription.unsubscribe()

@@ -1,0 +1,16 @@
+"""Errors that a person can fix."""
+
+
+class UserError(Exception):
+    """Expected, so it is shown without a traceback. The message names the cause and the fix."""
+
+
+def describe(error: BaseException) -> str:
+    """One line for a log or a person, also for errors that have no message or come in a group."""
+    if isinstance(error, BaseExceptionGroup):
+        return describe(error.exceptions[0])
+    return str(error) or type(error).__name__
+
+
+def first_of(error: BaseException) -> BaseException:
+    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

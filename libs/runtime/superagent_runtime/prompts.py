@@ -1,0 +1,58 @@
+"""Renders the Markdown in prompts/, with a team's own wording on top."""
+
+import re
+from pathlib import Path
+
+import jinja2
+
+import superagent_prompts
+from superagent_runtime.errors import UserError
+
+_SECTION = re.compile(r"^## @(\S+)[ \t]*\n", re.MULTILINE)
+
+
+class Prompts:
+    """`worker` names worker.md. `notices.en/stopped` names the part of notices.en.md under `## @stopped`.
+
+    In a team's folder, NAME.md replaces the parts that it has, and NAME.add.md is added to their ends.
+    """
+
+    def __init__(self, folder: Path | None = None) -> None:
+        sources: dict[str, str] = {}
+        for file in Path(superagent_prompts.__file__).parent.glob("*.md"):
+            sources |= _parts(file, file.stem)
+        self._jinja = jinja2.Environment(
+            loader=jinja2.DictLoader(sources),
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        if folder is not None:
+            self._overlay(sources, folder)
+
+    def _overlay(self, sources: dict[str, str], folder: Path) -> None:
+        if not folder.is_dir():
+            raise UserError(f"prompts: {folder} is not a folder.")
+        for file in sorted(folder.glob("*.md"), key=lambda file: file.stem.endswith(".add")):
+            for name, text in _parts(file, file.stem.removesuffix(".add")).items():
+                if name not in sources:
+                    raise UserError(f"{file}: there is no prompt `{name}` to replace or add to.")
+                try:
+                    self._jinja.parse(text)
+                except jinja2.TemplateSyntaxError as error:
+                    raise UserError(f"{file}: `{name}`, line {error.lineno}: {error.message}") from None
+                sources[name] = f"{sources[name]}\n\n{text}" if file.stem.endswith(".add") else text
+
+    def render(self, name: str, /, **values: object) -> str:
+        """Values are never themselves read as templates."""
+        return self._jinja.get_template(name).render(values).strip()
+
+
+def _parts(file: Path, stem: str) -> dict[str, str]:
+    try:
+        top, *rest = _SECTION.split(file.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise UserError(f"{file} is not UTF-8. Save it again as UTF-8.") from None
+    if not rest:
+        return {stem: top.strip()}
+    return {f"{stem}/{name}": text.strip() for name, text in zip(rest[::2], rest[1::2], strict=True)}

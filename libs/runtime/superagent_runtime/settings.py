@@ -1,0 +1,113 @@
+"""Every setting in `superagent.toml`, with its default. docs/configuration.md explains them."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, field
+
+from superagent_events.base import Name, Value
+from superagent_events.policy import Money, Policy, Positive
+
+Seconds = Annotated[float, Meta(gt=0)]
+Listen = Annotated[str, Meta(pattern=r"\A\S+:[0-9]{1,5}\Z", description="host:port")]
+Url = Annotated[str, Meta(pattern=r"\Ahttps?://[^\s/]+\S*\Z", description="an http:// or https:// URL")]
+
+
+class Price(Value, frozen=True, kw_only=True):
+    """Per million tokens, in any one currency."""
+
+    input: Money
+    cached: Money | None = None
+    output: Money
+
+
+class LighterModel(Value, frozen=True, kw_only=True):
+    name: Name
+    price: Price | None = None
+    extra: dict[str, Any] = field(default_factory=dict)
+
+
+class ModelSettings(Value, frozen=True, kw_only=True):
+    base_url: Url = "https://api.deepseek.com"
+    name: Name = "deepseek-flash"
+    context_tokens: Annotated[int, Meta(ge=4_000)] = 128_000
+    vision: bool = False
+    price: Price | None = None
+    extra: dict[str, Any] = field(default_factory=dict)
+    timeout_seconds: Seconds = 900
+    router: LighterModel | None = None
+
+
+class GitHubSettings(Value, frozen=True, kw_only=True):
+    account: Name
+    api_url: Url = "https://api.github.com"
+    app_id: int | None = None
+    poll_seconds: Seconds = 60
+    write_seconds: Annotated[float, Meta(ge=0)] = 1
+    webhook: Listen | None = None
+
+
+class FeishuSettings(Value, frozen=True, kw_only=True):
+    app_id: Name
+    bot_open_id: Name | None = None
+    api_url: Url = "https://open.feishu.cn"
+    poll_seconds: Seconds = 60
+    webhook: Listen | None = None
+
+
+class RepoSettings(Value, frozen=True, kw_only=True):
+    name: Name
+    git: str | None = None
+    chats: tuple[Name, ...] = ()
+    image: str | None = None
+    setup: str | None = None
+    check: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    hosts: tuple[Name, ...] = ()
+    ci_secrets: bool = True
+
+
+class SandboxSettings(Value, frozen=True, kw_only=True):
+    driver: Literal["auto", "docker", "bubblewrap"] = "auto"
+    image: str | None = None
+    memory_mb: Positive = 4_096
+    processes: Positive = 512
+    disk_mb: Positive = 8_192
+
+
+class WorkerSettings(Value, frozen=True, kw_only=True):
+    slots: Positive = 4
+    background_seconds: Seconds = 5
+    job_minutes: Seconds = 30
+
+
+class WatchdogSettings(Value, frozen=True, kw_only=True):
+    lost_seconds: Seconds = 15
+    review_minutes: Seconds = 10
+
+
+class PanelSettings(Value, frozen=True, kw_only=True):
+    listen: Listen = "127.0.0.1:8470"
+
+
+class ServerSettings(Value, frozen=True, kw_only=True):
+    url: str
+
+
+class Config(Value, frozen=True, kw_only=True):
+    prompts: Path | None = None
+    model: ModelSettings = ModelSettings()
+    github: GitHubSettings | None = None
+    feishu: FeishuSettings | None = None
+    repos: tuple[RepoSettings, ...] = ()
+    sandbox: SandboxSettings = SandboxSettings()
+    worker: WorkerSettings = WorkerSettings()
+    watchdog: WatchdogSettings = WatchdogSettings()
+    panel: PanelSettings = PanelSettings()
+    nats: ServerSettings | None = None
+    postgres: ServerSettings | None = None
+    policy: Policy = Policy()
+    """Its `repos` are filled in from `[[repos]]`."""
+
+    def repo(self, name: str) -> RepoSettings | None:
+        return next((repo for repo in self.repos if repo.name == name), None)

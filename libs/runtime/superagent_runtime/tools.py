@@ -1,0 +1,54 @@
+"""Offering typed tools to a model, and reading its calls."""
+
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+import msgspec
+
+from superagent_runtime.model import Call, Message
+from superagent_runtime.prompts import Prompts
+
+
+class Tool(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A tool's arguments, flat. The class `HandBack` is the tool `hand_back`."""
+
+
+T = TypeVar("T", bound=Tool)
+
+
+class BadCallError(Exception):
+    """Its message goes back to the model as the call's result."""
+
+
+def name_of(tool: type[Tool]) -> str:
+    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in tool.__name__)[1:]
+
+
+class Toolbox(Generic[T]):
+    def __init__(self, tools: Sequence[type[T]], prompts: Prompts, file: str) -> None:
+        """Each tool is described in `file`, under its name."""
+        self._tools = {name_of(tool): tool for tool in tools}
+        self.specs = [
+            _spec(name, tool, prompts.render(f"{file}/{name}")) for name, tool in self._tools.items()
+        ]
+
+    def read(self, call: Call) -> T:
+        if call.name not in self._tools:
+            raise BadCallError(
+                f"There is no tool {call.name[:80]!r}. The tools are: {', '.join(self._tools)}."
+            )
+        try:
+            return msgspec.json.decode(
+                call.arguments.strip() or "{}", type=self._tools[call.name], strict=False
+            )
+        except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+            raise BadCallError(f"The arguments of {call.name} are not valid: {error}.") from None
+
+
+def _spec(name: str, tool: type[Tool], description: str) -> Message:
+    schema = msgspec.json.schema(tool)["$defs"][tool.__name__]
+    parameters = {"type": "object", "properties": schema["properties"], "required": schema["required"]}
+    return {
+        "type": "function",
+        "function": {"name": name, "description": description, "parameters": parameters},
+    }
