@@ -95,7 +95,7 @@ class _Namespaces:
         self._settings = settings
         self._steward: subprocess.Popen[bytes] | None = None
 
-    def _spawn(self, bwrap: str, far: socket.socket) -> subprocess.Popen[bytes]:
+    def _spawn(self, bwrap: str, far: int) -> subprocess.Popen[bytes]:
         settings = self._settings
         # The steward and the sandbox's pid 1 count towards the kernel's limit too.
         caps = (settings.memory_mb * MB, settings.processes + 2, settings.disk_mb * MB)
@@ -118,7 +118,7 @@ class _Namespaces:
         near, far = socket.socketpair()
         reader, writer = await asyncio.open_unix_connection(sock=near, limit=wire.CHUNK_BYTES)
         with far:
-            self._steward = await asyncio.to_thread(self._spawn, bwrap, far)
+            self._steward = await asyncio.to_thread(self._spawn, bwrap, far.fileno())
         link = Link(reader.readexactly, writer, self._stop)
         try:
             await link.ready()

@@ -1,4 +1,4 @@
-"""How a bare Python interpreter becomes a steward. Its code travels in the environment, so it needs no files."""
+"""Makes a steward of a bare Python interpreter. Its code travels in the environment, not in files."""
 
 from functools import cache
 from importlib.resources import files

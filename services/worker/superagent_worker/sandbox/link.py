@@ -99,14 +99,17 @@ class Link:
         await self._steward.prepared.wait()
         self._steward.check()
 
+    def check(self) -> None:
+        if self._gone:
+            raise Gone(self._gone)
+
     def tell(self, kind: int, number: int, payload: bytes = b"") -> None:
         if not self._writer.is_closing():
             self._writer.write(wire.frame(kind, number, payload))
 
     async def prepare(self, script: Callable[[int], bytes]) -> Process:
         """Make a job's pipes. `script` is given the job's number."""
-        if self._gone:
-            raise Gone(self._gone)
+        self.check()
         process = Process(self, next(self._numbers))
         self.tell(wire.PREPARE, process.number, script(process.number))
         self._processes[process.number] = process

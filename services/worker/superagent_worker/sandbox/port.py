@@ -97,7 +97,7 @@ class Result(Struct, frozen=True):
 
 
 class Job(Protocol):
-    """A command that is running or has ended. Its stdout and stderr are one stream, and its stdin is empty."""
+    """A command that is running or has ended. Its stdout and stderr are one stream; its stdin is empty."""
 
     @property
     def exit_code(self) -> int | None:
@@ -191,7 +191,7 @@ class Driver(Protocol):
         """Name the programs that a sandbox would see. Saved files suit sandboxes of the same fingerprint."""
 
     async def reap(self) -> int:
-        """Remove what dead Workers of this installation left, and count it. Call at start, and now and then."""
+        """Remove what dead Workers of this installation left, and count it. Call at start and regularly."""
 
 
 class Choice(Struct, frozen=True):

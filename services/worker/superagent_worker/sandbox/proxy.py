@@ -1,4 +1,4 @@
-"""A sandbox's only way out: an HTTP proxy that resolves names itself and connects to the address it checked."""
+"""A sandbox's only way out: an HTTP proxy that resolves names and connects to the address it checked."""
 
 import asyncio
 import re

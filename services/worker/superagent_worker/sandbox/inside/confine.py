@@ -44,7 +44,7 @@ def _restrict() -> None:
     _call("prctl", _PR_SET_SECCOMP, 2, struct.pack("HP", len(steps) // 8, ctypes.addressof(buffer)), 0, 0)
 
 
-def _launch(bwrap: list[str], far: socket.socket) -> tuple[subprocess.Popen[bytes], bytes]:
+def _launch(bwrap: list[str], far: int) -> tuple[subprocess.Popen[bytes], bytes]:
     told, telling = os.pipe()
     passed = [telling]
     arguments = [*bwrap, "--info-fd", str(telling), "--uid", str(wire.UID), "--gid", str(wire.UID)]
@@ -106,7 +106,7 @@ def main(bwrap: list[str], memory_bytes: int, processes: int, disk_bytes: int, d
         _restrict()
         near.send(b"\0")
         with far:
-            process, information = _launch(bwrap, far)
+            process, information = _launch(bwrap, far.fileno())
         if (answer := near.recv(4096)) != b"\0":
             with suppress(ConnectionError):
                 while more := near.recv(4096):

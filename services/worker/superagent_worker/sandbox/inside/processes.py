@@ -50,7 +50,7 @@ def _family(job: int, leader: int) -> set[int]:
 
 
 def kill_job(job: int, leader: int) -> None:
-    """Stop them all before killing any: a death would free a slot for a fork bomb, and orphan its children."""
+    """Stop all before killing any: a death would free a slot for a fork bomb, and orphan children."""
     stopped: set[int] = set()
     for _ in range(_SWEEPS_MAX):
         if not (found := _family(job, leader) - stopped):
@@ -82,7 +82,7 @@ def _proportional(pid: int) -> int:
 
 
 def hold_memory(limit: int) -> int:
-    """Kill the largest processes until the rest fit. Returns the room left: below zero if that was not enough."""
+    """Kill the largest processes until the rest fit. Returns the room left, below zero if they cannot."""
     segments = sum(int(row.split()[14]) for row in _read("/proc/sysvipc/shm").splitlines()[1:])
     sizes = {pid: _resident(pid) for pid in [1, *pids()]}
     if segments + sum(sizes.values()) > limit:

@@ -1,0 +1,28 @@
+"""Names the process that owns a container, so that a peer can tell when it is dead."""
+
+import os
+import socket
+from contextlib import suppress
+
+
+def _place() -> str:
+    """Where pids mean the same processes."""
+    with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
+        return f"{boot.read().strip()}-{os.stat('/proc/self/ns/pid').st_ino}"
+    return socket.gethostname()
+
+
+def me() -> str:
+    return f"{os.getpid()}@{_place()}"
+
+
+def is_dead(owner: str) -> bool:
+    """True only if it is certain."""
+    pid, _, place = owner.partition("@")
+    if place != _place() or not pid.isdecimal():
+        return False
+    try:
+        os.kill(int(pid), 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
