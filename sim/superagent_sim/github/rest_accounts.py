@@ -1,0 +1,94 @@
+"""REST: users, Apps and installation tokens."""
+
+import base64
+import secrets
+import time
+from datetime import UTC, datetime
+
+from superagent_sim.github import shapes
+from superagent_sim.github.accounts import LEVELS, Token, User
+from superagent_sim.github.api import REPO, Call, Routes, one
+from superagent_sim.github.errors import Refused, not_found
+from superagent_sim.server import Json
+
+route = Routes()
+
+
+@route("GET", "/user")
+def signed_in_user(call: Call) -> Json:
+    if call.token and call.token.app:
+        raise Refused(403, "Resource not accessible by integration")
+    return shapes.profile(call.api, call.user)
+
+
+@route("GET", "/user/{id}")
+def user_by_id(call: Call, id: str) -> Json:
+    return shapes.profile(call.api, one(user for user in call.hub.users if user.id == int(id)))
+
+
+@route("GET", "/users/{login*}")
+def user_by_login(call: Call, login: str) -> Json:
+    if (user := call.hub.find_user(login)) is None:
+        raise not_found()
+    return shapes.profile(call.api, user)
+
+
+@route("GET", "/rate_limit")
+def rate_limit(call: Call) -> Json:
+    def quota(resource: str) -> Json:
+        headers = call.hub.limits.headers(call.token.user if call.token else None, resource)
+        return {name: int(headers[f"x-ratelimit-{name}"]) for name in ("limit", "used", "remaining", "reset")}
+
+    return {"resources": {name: quota(name) for name in ("core", "search", "graphql")}, "rate": quota("core")}
+
+
+@route("GET", "/app", as_app=True)
+def app(call: Call) -> Json:
+    return shapes.app(call.api, call.app)
+
+
+def _accounts(call: Call) -> list[User]:
+    return list(dict.fromkeys(repo.owner for repo in call.app.repos))
+
+
+@route("GET", "/app/installations", as_app=True)
+def installations(call: Call) -> list[Json]:
+    return call.page(_accounts(call), lambda api, account: shapes.installation(api, call.app, account))
+
+
+@route("GET", f"{REPO}/installation", as_app=True)
+def installation(call: Call) -> Json:
+    if call.repo not in call.app.repos:
+        raise not_found()
+    return shapes.installation(call.api, call.app, call.repo.owner)
+
+
+@route("POST", "/app/installations/{id}/access_tokens", as_app=True)
+def mint_token(call: Call, id: str) -> Json:
+    app = call.app
+    account = one(account for account in _accounts(call) if app.installation_id(account) == int(id))
+    repos = [repo for repo in app.repos if repo.owner is account]
+    names = [str(name).lower() for name in call.given("repositories", list, [])]
+    if wanted := names + [str(number) for number in call.given("repository_ids", list, [])]:
+        known = {key: repo for repo in repos for key in (repo.name.lower(), str(repo.id))}
+        if not known.keys() >= set(wanted):
+            raise Refused(422, "There is at least one repository that does not exist or is not accessible.")
+        repos = [known[key] for key in wanted]
+    permissions = call.given("permissions", dict, {}) or app.permissions
+    for name, level in permissions.items():
+        if LEVELS.get(str(level), 9) > LEVELS[app.permissions.get(name, "none")]:
+            raise Refused(422, "The permissions requested are not granted to this installation.")
+    header = base64.urlsafe_b64encode(b'{"alg":"ES256","typ":"JWT"}').decode()
+    secret = f"ghs_{app.id}_{header}.eyJ{secrets.token_urlsafe(270)}.{secrets.token_urlsafe(64)}"
+    token = Token(app.bot, {"metadata": "read", **permissions}, repos, app)
+    token.expires = time.time() + app.token_lifetime_s
+    call.hub.tokens[secret] = token
+    return call.created(
+        {
+            "token": secret,
+            "expires_at": shapes.stamp(datetime.fromtimestamp(token.expires, UTC)),
+            "permissions": token.permissions,
+            "repository_selection": "selected",
+            **({"repositories": [shapes.repository(call.api, repo) for repo in repos]} if wanted else {}),
+        }
+    )

@@ -1,0 +1,138 @@
+"""REST: check runs, statuses, workflow runs, jobs and their logs."""
+
+import secrets
+import time
+
+from superagent_sim.github import shapes_ci as shapes
+from superagent_sim.github.api import REPO, Call, Routes, one
+from superagent_sim.github.ci import Check, Suite
+from superagent_sim.github.errors import not_found
+from superagent_sim.github.shapes import repo_url, repository
+from superagent_sim.server import Json, Request, Response, Server
+
+route = Routes()
+
+
+class LogStore(Server):
+    """The other host that job logs redirect to. Its links last a minute, and it wants no GitHub token."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._links: dict[str, tuple[float, Check]] = {}
+
+    def link(self, job: Check) -> str:
+        signature = secrets.token_urlsafe()
+        self._links[signature] = (time.time() + 60, job)
+        return f"{self.url}/job-logs.txt?sig={signature}"
+
+    async def handle(self, request: Request) -> Response:
+        expires, job = self._links.get(request.query.get("sig", ""), (0, None))
+        if job is None or expires < time.time() or "authorization" in request.headers:
+            return Response(403, b"Server failed to authenticate the request.")
+        lines = (f"{job.started_at:%Y-%m-%dT%H:%M:%S}.0000000Z {line}\n" for line in job.log.splitlines())
+        return Response(200, "".join(lines).encode("utf-8-sig"), {"content-type": "text/plain"})
+
+
+def _runs(call: Call) -> list[Suite]:
+    return [suite for suite in reversed(call.repo.suites) if suite.is_run]
+
+
+def _run(call: Call, id: str) -> Suite:
+    return one(run for run in _runs(call) if run.run_id == int(id))
+
+
+def _job(call: Call, id: str) -> Check:
+    return one(job for run in _runs(call) for job in run.checks if job.id == int(id))
+
+
+def _checks(call: Call, suite: Suite) -> list[Check]:
+    return suite.latest if call.choice("filter", "latest", "all") == "latest" else suite.checks
+
+
+def _has_status(call: Call, conclusion: str | None) -> bool:
+    return call.query.get("status") in (None, conclusion, "completed" if conclusion else "in_progress")
+
+
+@route("GET", REPO + "/commits/{ref*}/check-runs", "checks")
+@route("GET", REPO + "/check-suites/{id}/check-runs", "checks")
+def check_runs(call: Call, ref: str = "", id: str = "") -> Json:
+    sha = call.sha(ref) if ref else None
+    suites = [suite for suite in call.repo.suites if suite.sha == sha or str(suite.id) == id]
+    found = [
+        check
+        for suite in suites
+        for check in _checks(call, suite)
+        if _has_status(call, check.conclusion) and call.query.get("check_name") in (None, check.name)
+    ]
+    return {"total_count": len(found), "check_runs": call.page(found[::-1], shapes.check_run)}
+
+
+@route("GET", REPO + "/check-runs/{id}", "checks")
+def check_run(call: Call, id: str) -> Json:
+    return shapes.check_run(call.api, one(c for s in call.repo.suites for c in s.checks if c.id == int(id)))
+
+
+@route("GET", REPO + "/check-runs/{id}/annotations", "checks")
+def annotations(call: Call, id: str) -> list[Json]:
+    check_run(call, id)
+    return []
+
+
+@route("GET", REPO + "/commits/{ref*}/status", "statuses")
+def combined_status(call: Call, ref: str) -> Json:
+    sha = call.sha(ref, 404)
+    latest = list({status.context: status for status in call.repo.statuses if status.sha == sha}.values())
+    states = {status.state for status in latest}
+    url = f"{repo_url(call.api, call.repo)}/commits/{sha}"
+    return {
+        "state": "failure"
+        if states & {"failure", "error"}
+        else "success"
+        if states == {"success"}
+        else "pending",
+        "statuses": call.page(latest, shapes.status),
+        "total_count": len(latest),
+        "sha": sha,
+        "repository": repository(call.api, call.repo),
+        "commit_url": url,
+        "url": f"{url}/status",
+    }
+
+
+@route("GET", f"{REPO}/actions/runs", "actions")
+def runs(call: Call) -> Json:
+    found = [
+        run
+        for run in _runs(call)
+        if call.query.get("head_sha") in (None, run.sha)
+        and call.query.get("branch") in (None, run.branch)
+        and call.query.get("check_suite_id") in (None, str(run.id))
+        and _has_status(call, run.conclusion)
+    ]
+    if event := call.query.get("event"):
+        found = [run for run in found if shapes.run(call.api, run)["event"] == event]
+    return {"total_count": len(found), "workflow_runs": call.page(found, shapes.run)}
+
+
+@route("GET", REPO + "/actions/runs/{id}", "actions")
+def run(call: Call, id: str) -> Json:
+    return shapes.run(call.api, _run(call, id))
+
+
+@route("GET", REPO + "/actions/runs/{id}/jobs", "actions")
+def jobs(call: Call, id: str) -> Json:
+    found = _checks(call, _run(call, id))
+    return {"total_count": len(found), "jobs": call.page(found, shapes.job)}
+
+
+@route("GET", REPO + "/actions/jobs/{id}", "actions")
+def job(call: Call, id: str) -> Json:
+    return shapes.job(call.api, _job(call, id))
+
+
+@route("GET", REPO + "/actions/jobs/{id}/logs", "actions")
+def job_log(call: Call, id: str) -> Response:
+    job = _job(call, id)
+    if call.user and not job.conclusion:
+        raise not_found()
+    return Response(302, headers={"location": call.hub.logs.link(job)})

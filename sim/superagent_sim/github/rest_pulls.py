@@ -1,0 +1,149 @@
+"""REST: pull requests, reviews and review comments."""
+
+from superagent_sim.github import shapes_posts as shapes
+from superagent_sim.github.api import REPO, Call, Routes, one
+from superagent_sim.github.errors import Refused, invalid
+from superagent_sim.github.pulls import Pull, Review, ReviewComment
+from superagent_sim.github.rest_issues import reactions
+from superagent_sim.github.shapes import change, commit
+from superagent_sim.server import Json
+
+route = Routes()
+PULL = REPO + "/pulls/{number}"
+
+
+def _pull(call: Call, number: str) -> Pull:
+    return one(pull for pull in call.repo.pulls if pull.number == int(number))
+
+
+def _review(call: Call, number: str, id: str) -> Review:
+    return one(
+        review for review in _pull(call, number).reviews if review.id == int(id) and review.submitted_at
+    )
+
+
+def _comments(*pulls: Pull) -> list[ReviewComment]:
+    published = (c for pull in pulls for c in pull.review_comments if c.review.submitted_at)
+    return sorted(published, key=lambda comment: comment.id)
+
+
+@route("GET", f"{REPO}/pulls", "pull_requests")
+def pulls(call: Call) -> list[Json]:
+    state = call.choice("state", "open", "closed", "all")
+    found = [
+        p for p in call.repo.pulls if state in (p.state, "all") and call.query.get("base") in (None, p.base)
+    ]
+    owner, colon, branch = call.query.get("head", "").partition(":")
+    if colon:  # Without an owner, the filter is silently ignored.
+        found = [p for p in found if (p.head_repo.owner.login.lower(), p.head) == (owner.lower(), branch)]
+    direction = "desc" if call.query.get("sort", "created") == "created" else "asc"
+    return call.page(call.ordered(found, direction), shapes.pull)
+
+
+@route("POST", f"{REPO}/pulls", "pull_requests")
+def open_pull(call: Call) -> Json:
+    repo = call.repo
+    if call.token and not call.token.allows(repo, "contents", "read"):
+        raise invalid("PullRequest", message="not all refs are readable")
+    owner, _, head = call.given("head", str).rpartition(":")
+    head_repo = call.hub.repos.get(f"{owner}/{repo.name}".lower()) if owner else repo
+    if head_repo is None or repo not in (head_repo, head_repo.parent):
+        raise invalid("PullRequest", code="invalid", field="head")
+    if head_repo is repo and not call.may_push:
+        raise invalid("PullRequest", message="must be a collaborator")
+    title, body, base = call.given("title", str), call.given("body", str, ""), call.given("base", str)
+    pull = Pull(repo, call.user, title, body, head_repo, head, base, call.given("draft", bool, False))
+    pull.announce("opened", call.user)
+    return call.created(shapes.full_pull(call.api, pull))
+
+
+@route("GET", PULL, "pull_requests", "contents")
+def pull(call: Call, number: str) -> Json:
+    pull = _pull(call, number)
+    return shapes.full_pull(call.api, pull, pull.mergeable())
+
+
+@route("PATCH", PULL, "pull_requests")
+def edit_pull(call: Call, number: str) -> Json:
+    """`draft` is ignored here: only GraphQL changes it."""
+    call.need_to_own(pull := _pull(call, number))
+    title, body = call.given("title", str, pull.title), call.given("body", str, pull.body)
+    state, base = call.given("state", str, pull.state), call.given("base", str, pull.base)
+    pull.check_title(title)
+    pull.check_length(body)
+    if state not in ("open", "closed"):
+        raise invalid("PullRequest", code="invalid", field="state")
+    if base != pull.base and (base not in call.repo.branches or pull.closing):
+        raise invalid("PullRequest", code="invalid", field="base")
+    (pull.reopen if state == "open" else pull.close)(call.user)
+    if base != pull.base:
+        changes = {"base": {"ref": {"from": pull.base}, "sha": {"from": pull.base_sha}}}
+        pull.base, pull.base_sha = base, call.repo.branches[base]
+        pull.record("base_ref_changed", call.user)
+        pull.announce("edited", call.user, changes=changes)
+    pull.rename(call.user, title)
+    pull.edit(call.user, body)
+    return shapes.full_pull(call.api, pull)
+
+
+@route("GET", f"{PULL}/commits", "pull_requests")
+def commits(call: Call, number: str) -> list[Json]:
+    return call.page(_pull(call, number).commits[:250], lambda api, it: commit(api, call.repo, it))
+
+
+@route("GET", f"{PULL}/files", "pull_requests")
+def files(call: Call, number: str) -> list[Json]:
+    pull = _pull(call, number)
+    return call.page(pull.changes, lambda api, it: change(api, call.repo, pull.head_sha, it))
+
+
+@route("GET", f"{PULL}/reviews", "pull_requests")
+def reviews(call: Call, number: str) -> list[Json]:
+    return call.page([review for review in _pull(call, number).reviews if review.submitted_at], shapes.review)
+
+
+@route("GET", PULL + "/reviews/{id}", "pull_requests")
+def review(call: Call, number: str, id: str) -> Json:
+    return shapes.review(call.api, _review(call, number, id))
+
+
+@route("GET", PULL + "/reviews/{id}/comments", "pull_requests")
+def comments_of_review(call: Call, number: str, id: str) -> list[Json]:
+    """This endpoint has the older shape, with positions in the diff but no line numbers."""
+    newer = (
+        "line",
+        "original_line",
+        "start_line",
+        "original_start_line",
+        "side",
+        "start_side",
+        "subject_type",
+    )
+    page = call.page(_review(call, number, id).comments, shapes.review_comment)
+    return [{name: value for name, value in shape.items() if name not in newer} for shape in page]
+
+
+@route("GET", f"{REPO}/pulls/comments", "pull_requests")
+@route("GET", f"{PULL}/comments", "pull_requests")
+def comments(call: Call, number: str | None = None) -> list[Json]:
+    found = call.since(_comments(_pull(call, number)) if number else _comments(*call.repo.pulls))
+    return call.page(call.ordered(found, "asc") if "sort" in call.query else found, shapes.review_comment)
+
+
+@route("GET", REPO + "/pulls/comments/{id}", "pull_requests")
+def comment(call: Call, id: str) -> Json:
+    return shapes.review_comment(call.api, one(c for c in _comments(*call.repo.pulls) if c.id == int(id)))
+
+
+@route("POST", PULL + "/comments/{id}/replies", "pull_requests")
+def reply(call: Call, number: str, id: str) -> Json:
+    parent = one(comment for comment in _comments(_pull(call, number)) if comment.id == int(id))
+    if parent.parent:
+        raise Refused(422, "Validation Failed", "Replies to replies are not supported.")
+    return call.created(shapes.review_comment(call.api, parent.reply(call.user, call.text())))
+
+
+@route("GET", REPO + "/pulls/comments/{id}/reactions", "pull_requests")
+@route("POST", REPO + "/pulls/comments/{id}/reactions", "pull_requests")
+def comment_reactions(call: Call, id: str) -> Json | list[Json]:
+    return reactions(call, one(c for c in _comments(*call.repo.pulls) if c.id == int(id)))

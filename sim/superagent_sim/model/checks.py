@@ -1,0 +1,162 @@
+"""The requests that real servers refuse."""
+
+import json
+import re
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from superagent_sim.model.dialects import Dialect
+from superagent_sim.model.script import Chat, Failure
+from superagent_sim.server import Json
+
+_Positive = Annotated[int, Meta(ge=1)]
+_OPENAI_FIELDS = re.compile(
+    "model|messages|tools|tool_choice|parallel_tool_calls|response_format|max_tokens|max_completion_tokens"
+    "|temperature|top_p|n|stop|seed|stream|stream_options|user|metadata|store|service_tier|verbosity"
+    "|reasoning_effort|frequency_penalty|presence_penalty|logit_bias|logprobs|top_logprobs"
+    "|prompt_cache_key|prompt_cache_retention|safety_identifier|modalities|prediction"
+)
+
+
+class _Text(Struct, tag="text"):
+    text: str
+
+
+class _Url(Struct):
+    url: str
+
+
+class _Image(Struct, tag="image_url"):
+    image_url: _Url
+
+
+class _Invocation(Struct):
+    name: str
+    arguments: str
+
+
+class _Call(Struct):
+    id: str
+    type: Literal["function"]
+    function: _Invocation
+
+
+class _Message(Struct):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[_Text | _Image] | None = None
+    tool_calls: Annotated[list[_Call], Meta(min_length=1)] | None = None
+    tool_call_id: str | None = None
+    reasoning_content: str | None = None
+
+
+class _Function(Struct):
+    name: Annotated[str, Meta(pattern="^[a-zA-Z0-9_-]{1,64}$")]
+    parameters: dict[str, Any] | None = None
+
+
+class _Tool(Struct):
+    type: Literal["function"]
+    function: _Function
+
+
+class _Format(Struct):
+    type: Literal["text", "json_object", "json_schema"]
+
+
+class _Thinking(Struct):
+    type: Literal["enabled", "disabled"]
+
+
+class _Body(Struct):
+    model: str
+    messages: Annotated[list[_Message], Meta(min_length=1)]
+    tools: Annotated[list[_Tool], Meta(min_length=1, max_length=128)] | None = None
+    tool_choice: Literal["none", "auto", "required"] | _Tool | None = None
+    response_format: _Format | None = None
+    thinking: _Thinking | None = None
+    max_tokens: _Positive | None = None
+    max_completion_tokens: _Positive | None = None
+
+
+def thinks(chat: Chat) -> bool:
+    return chat.body.get("thinking") != {"type": "disabled"}
+
+
+def parse(raw: bytes, dialect: Dialect) -> Chat:
+    try:
+        body = msgspec.json.decode(raw, type=_Body)
+    except (msgspec.MsgspecError, UnicodeError) as error:
+        raise Failure(400, f"Failed to deserialize the JSON body: {error}") from None
+    chat = Chat(json.loads(raw))
+    _check_messages(body.messages)
+    _check_tools(body, chat)
+    if dialect.name == "deepseek":
+        _check_deepseek(body, chat)
+    if dialect.name == "openai":
+        _check_openai(chat.body)
+    wants_json = body.response_format == _Format("json_object")
+    if wants_json and dialect.name in ("deepseek", "openai") and "json" not in chat.text.lower():
+        raise Failure(400, "Prompt must contain the word 'json' to use 'response_format' of 'json_object'.")
+    return chat
+
+
+def _check_messages(messages: list[_Message]) -> None:
+    unanswered: list[str] = []
+    for index, message in enumerate(messages):
+        if message.content is None and not (message.role == "assistant" and message.tool_calls):
+            raise Failure(400, f"Invalid messages[{index}]: content or tool_calls must be set.")
+        if message.role != "user" and any(isinstance(part, _Image) for part in message.content or []):
+            raise Failure(400, f"Invalid messages[{index}]: images are only allowed with role 'user'.")
+        if message.role == "tool" and message.tool_call_id in unanswered:
+            unanswered.remove(message.tool_call_id)
+        elif message.role == "tool":
+            raise Failure(
+                400, "Messages with role 'tool' must respond to a preceding message's 'tool_calls'."
+            )
+        elif unanswered:
+            break
+        else:
+            unanswered = [call.id for call in message.tool_calls or []]
+    if unanswered:
+        raise Failure(
+            400,
+            "An assistant message with 'tool_calls' must be followed by tool messages responding to each "
+            f"'tool_call_id'. These had no response: {', '.join(unanswered)}",
+        )
+
+
+def _check_tools(body: _Body, chat: Chat) -> None:
+    if body.tool_choice not in (None, "none") and not body.tools:
+        raise Failure(400, "'tool_choice' is only allowed when 'tools' are specified.")
+    if isinstance(body.tool_choice, _Tool) and body.tool_choice.function.name not in chat.tools:
+        raise Failure(400, "The function named in 'tool_choice' is not in 'tools'.")
+    if len(set(chat.tools)) < len(chat.tools):
+        raise Failure(400, "Tool names must be unique.")
+    for tool in body.tools or []:
+        if tool.function.parameters and tool.function.parameters.get("type") != "object":
+            raise Failure(400, f"Invalid schema for function '{tool.function.name}': type must be 'object'.")
+
+
+def _check_deepseek(body: _Body, chat: Chat) -> None:
+    if any(message.role == "developer" for message in body.messages):
+        raise Failure(400, "Failed to deserialize: unknown variant `developer`")
+    if body.response_format == _Format("json_schema"):
+        raise Failure(400, "This response_format type is unavailable now")
+    if (body.max_tokens or 1) > 393_216:
+        raise Failure(400, "Invalid max_tokens value, the valid range of max_tokens is [1, 393216]")
+    if thinks(chat) and body.tool_choice not in (None, "none", "auto"):
+        raise Failure(400, "Thinking mode does not support this tool_choice")
+    forgotten = any(m.role == "assistant" and m.reasoning_content is None for m in body.messages)
+    if thinks(chat) and body.tools and forgotten:
+        raise Failure(400, "The `reasoning_content` in the thinking mode must be passed back to the API.")
+
+
+def _check_openai(body: Json) -> None:
+    if body.get("max_tokens") is not None:
+        message = "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+        raise Failure(400, message, code="unsupported_parameter", details={"param": "max_tokens"})
+    for name in body:
+        if not _OPENAI_FIELDS.fullmatch(name):
+            raise Failure(400, f"Unknown parameter: '{name}'.", code="unknown_parameter")
