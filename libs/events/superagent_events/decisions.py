@@ -94,6 +94,16 @@ class Paused(Facts, frozen=True, kw_only=True, tag="system.paused"):
     paused: bool
 
 
+class Alerted(Facts, frozen=True, kw_only=True, tag="watchdog.alerted"):
+    """Something other than a Ticket is stuck, or no longer is. Text: `finding`."""
+
+    subject: Name
+    pattern: Name
+    raised: bool
+    evidence: tuple[int, ...] = ()
+    """Log positions."""
+
+
 class Refused(Facts, frozen=True, kw_only=True, tag="message.refused"):
     """Logged under the id of a sound message that came too late or was not allowed."""
 

@@ -6,13 +6,14 @@ from msgspec.structs import replace
 
 from superagent_events.base import Moment, Value
 from superagent_events.decisions import Refused
-from superagent_events.effects import Receipt
+from superagent_events.effects import Receipt, Withdrawn
 from superagent_events.event import Event
 from superagent_events.mandate import Mandate, Spent, Usage
 from superagent_events.triggers import Heard
 from superagent_events.work import (
     Answered,
     Assigned,
+    ChangeRefused,
     Closed,
     HandedBack,
     Informed,
@@ -45,13 +46,17 @@ class Ticket(Value, frozen=True, kw_only=True):
     unread: tuple[Input, ...] = ()
     read: tuple[Input, ...] = ()
     """Since the last Report."""
+    owed: tuple[Heard, ...] = ()
+    """Whom the next Report answers."""
+    answered: tuple[Heard, ...] = ()
+    """Whom the last Report answered. They are owed again if its effects are withdrawn."""
     spent: Spent = Spent()
     rounds: int = 0
     restarts: int = 0
     """By the Watchdog, since the last Report or word from a person."""
     reports: int = 0
     outcome: str | None = None
-    """Of the last Report."""
+    """Of the last Report; `undelivered` if its result could not go out."""
     checkpoint: str | None = None
     head: str | None = None
     """The last commit that it pushed."""
@@ -79,6 +84,7 @@ def open_ticket(event: Event, opened: Opened) -> Ticket:
         key=opened.key,
         predecessor=opened.predecessor,
         active_at=event.at,
+        owed=(opened.origin,),
         head=opened.head,
         pull=opened.pull,
         outsider=opened.outsider,
@@ -119,7 +125,7 @@ def _moved(ticket: Ticket, event: Event) -> Ticket:
                 ticket,
                 state="queued" if ticket.state == "waiting" else ticket.state,
                 unread=(*ticket.unread, new),
-                rounds={"person": 0, "nudge": ticket.rounds}.get(new.kind, ticket.rounds + 1),
+                rounds=0 if new.kind == "person" else ticket.rounds + (new.kind in ("ci", "bot")),
                 restarts=0 if new.kind == "person" else ticket.restarts,
             )
         case Assigned(assignment=number, worker=worker):
@@ -131,10 +137,12 @@ def _moved(ticket: Ticket, event: Event) -> Ticket:
         case Intervened(action="ask"):
             return replace(ticket, state="waiting", worker=None, outcome="blocked")
         case Prompted(read=ids, outsider=outsider):
+            read = tuple(each for each in ticket.unread if each.id in ids)
             return replace(
                 ticket,
                 unread=tuple(each for each in ticket.unread if each.id not in ids),
-                read=(*ticket.read, *(each for each in ticket.unread if each.id in ids)),
+                read=ticket.read + read,
+                owed=ticket.owed + tuple(each.heard for each in read if each.heard and each.kind != "ci"),
                 outsider=ticket.outsider or outsider,
             )
         case Ran(checkpoint=checkpoint, outsider=outsider):
@@ -142,18 +150,29 @@ def _moved(ticket: Ticket, event: Event) -> Ticket:
                 ticket, checkpoint=checkpoint or ticket.checkpoint, outsider=ticket.outsider or outsider
             )
         case HandedBack(input=handed):
-            return replace(ticket, read=tuple(each for each in ticket.read if each.id != handed))
-        case Reported(outcome=outcome):
-            state: Literal["queued", "waiting"] = "queued" if ticket.unread else "waiting"
             return replace(
                 ticket,
-                state=state,
+                read=tuple(each for each in ticket.read if each.id != handed),
+                owed=tuple(each for each in ticket.owed if each.id != handed),
+            )
+        case Reported(outcome=outcome):
+            unread = tuple(each for each in ticket.unread if each.kind != "nudge")
+            return replace(
+                ticket,
+                state="queued" if unread else "waiting",
                 worker=None,
+                unread=unread,
                 read=(),
+                owed=(),
+                answered=ticket.owed,
                 restarts=0,
                 reports=ticket.reports + 1,
                 outcome=outcome,
             )
+        case Withdrawn():
+            return replace(ticket, owed=ticket.answered + ticket.owed, answered=())
+        case ChangeRefused() | Receipt(status="failed"):
+            return replace(ticket, outcome="undelivered")
         case Receipt(status="delivered") as receipt:
             return replace(
                 ticket,

@@ -8,7 +8,7 @@ from superagent_events.triggers import Heard
 
 
 class Opened(Facts, frozen=True, kw_only=True, tag="ticket.opened"):
-    """Text: `title`, and `scope`, which belongs to the Mandate."""
+    """Text: `title`; `scope`, which belongs to the Mandate; `keywords`, by which a second report is known."""
 
     mandate: Mandate
     origin: Heard

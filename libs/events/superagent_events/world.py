@@ -7,7 +7,16 @@ from msgspec.structs import replace
 
 from superagent_events import ticket as tickets
 from superagent_events.base import VERSION, Moment, Value
-from superagent_events.decisions import Decided, EvalFailed, Forgotten, Judged, Noted, Paused, RouterStarted
+from superagent_events.decisions import (
+    Alerted,
+    Decided,
+    EvalFailed,
+    Forgotten,
+    Judged,
+    Noted,
+    Paused,
+    RouterStarted,
+)
 from superagent_events.effects import Approved, Push, Receipt, Reply, Requested, Withdrawn
 from superagent_events.event import GENESIS, Event
 from superagent_events.mandate import Usage
@@ -83,6 +92,8 @@ class World(Struct, kw_only=True):
     effects: dict[str, Effect] = {}
     notes: dict[str, Note] = {}
     notes_added: int = 0
+    alerts: dict[str, str] = {}
+    """The id of the event that raised each, by subject."""
     day: date = date.min
     used_today: Usage = Usage()
 
@@ -173,6 +184,10 @@ def _evolve_setting(world: World, event: Event) -> None:
         case Noted(note=note, repo=repo, audience=audience):
             world.notes[note] = Note(event=event.id, repo=repo, audience=audience)
             world.notes_added += 1
+        case Alerted(subject=subject, raised=True):
+            world.alerts[subject] = event.id
+        case Alerted(subject=subject):
+            world.alerts.pop(subject, None)
         case Forgotten(note=note):
             world.notes.pop(note, None)
 

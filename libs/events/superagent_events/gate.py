@@ -1,0 +1,75 @@
+"""The Gate: what a Policy makes of one Trigger. The Router applies it, and the audit applies it again."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from superagent_events.base import Value
+from superagent_events.decisions import Verdict
+from superagent_events.policy import Policy, Rule, is_listed
+from superagent_events.triggers import Actor, Trigger
+
+
+class Judgement(Value, frozen=True):
+    verdict: Verdict
+    reason: str
+    rules: tuple[str, ...] = ()
+
+
+def asker_of(trigger: Trigger) -> Actor:
+    """Whoever edits a mention into a message is the one who asks."""
+    edit = trigger.edit
+    return edit.editor if edit and edit.editor and edit.adds_mention else trigger.actor
+
+
+def schedule_id(rule: Rule) -> str:
+    return f"local:schedule:{rule.name}"
+
+
+def judge(trigger: Trigger, policy: Policy, pins: Mapping[str, str], since: datetime | None) -> Judgement:
+    """`since` is when the place was first watched; None if that plays no part."""
+    if reason := unheard(trigger, policy, since):
+        return Judgement("ignored", reason)
+    if trigger.kind in ("merged", "closed"):
+        return Judgement("ignored", f"A pull request was {trigger.kind}, which asks for nothing.")
+    addressed, edit = trigger.addressed == "agent", trigger.edit
+    if edit and addressed and edit.adds_mention and edit.editor is None:
+        return Judgement("ignored", "The text was edited, and the editor is not known.")
+    if edit and not (edit.adds_mention if addressed else trigger.message is None):
+        return Judgement("ignored", "The edit adds no mention of the agent.")
+    actor = asker_of(trigger)
+    allowed = policy.allows(actor, trigger.place, pins)
+    if addressed and allowed:
+        return Judgement("explicit", f"{actor.handle} is allowed to ask, and addressed the agent.")
+    if addressed and actor.kind == "person":
+        return Judgement("ignored", f"{actor.handle} addressed the agent, but is not on policy.allowed.")
+    hearing = [rule for rule in policy.rules if _hears(rule, trigger, actor, allowed, pins)]
+    if rules := tuple(rule.name for rule in hearing if policy.mode_of(rule) != "off"):
+        return Judgement("inferred", f"A rule listens here: {', '.join(rules)}.", rules)
+    if hearing:
+        return Judgement("ignored", "A rule listens here, but the mode is off.")
+    if actor.kind != "person":
+        return Judgement("ignored", f"{actor.handle} is not a person, and no rule names it.")
+    return Judgement("ignored", "It does not address the agent, and no rule listens to this person here.")
+
+
+def unheard(trigger: Trigger, policy: Policy, since: datetime | None) -> str | None:
+    """Why a Trigger counts for nothing at all: not as a command, nor for a Ticket that follows its Thread."""
+    if trigger.actor.kind == "agent":
+        return "The agent wrote this itself."
+    if trigger.repo is not None and policy.repo(trigger.repo) is None:
+        return f"{trigger.repo} is not in [[repos]]."
+    if since is not None and trigger.written_at < since.replace(
+        microsecond=0
+    ):  # GitHub counts whole seconds.
+        return "It was written before the agent first watched this place."
+    return None
+
+
+def _hears(rule: Rule, trigger: Trigger, actor: Actor, allowed: bool, pins: Mapping[str, str]) -> bool:
+    if actor.kind == "schedule":
+        return rule.schedule is not None and actor.id == schedule_id(rule)
+    if trigger.place not in rule.listen or trigger.kind not in rule.on:
+        return False
+    if actor.kind == "person":
+        return allowed or rule.outsiders
+    return actor.kind == "ci" or is_listed(actor, rule.bots, pins)
