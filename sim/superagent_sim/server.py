@@ -170,7 +170,7 @@ class Server:
         deadline = time.monotonic() + timeout
         while not self._errors:
             if value := await settle(predicate()):
-                return cast(T, value)
+                return value
             if time.monotonic() > deadline:
                 latest = "".join(f"\n  {r.method} {r.target} -> {r.status}" for r in self.requests[-10:])
                 raise TimeoutError(f"Still false after {timeout} s. Latest requests:{latest or ' none'}")

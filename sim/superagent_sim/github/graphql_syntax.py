@@ -30,7 +30,9 @@ class Fragment:
 
 class Parser:
     def __init__(self, query: str, variables: Json) -> None:
-        self._tokens = [token for token in reversed(_TOKEN.findall(query)) if not token.startswith("#")]
+        self._tokens: list[str] = [
+            token for token in reversed(_TOKEN.findall(query)) if not token.startswith("#")
+        ]
         self._given = variables
         self._variables: Json = {}
         self._fragments: dict[str, Fragment] = {}

@@ -108,7 +108,9 @@ class Webhook:
                 self._queue.task_done()
 
     async def _post(self, client: httpx2.AsyncClient, delivery: Delivery) -> int | None:
-        body = json.dumps(delivery.payload, ensure_ascii=False, separators=(",", ":")).encode()
+        body = json.dumps(delivery.payload, ensure_ascii=False, separators=(",", ":")).encode(
+            errors="replace"
+        )
         headers = {
             "Content-Type": "application/json",
             "User-Agent": "GitHub-Hookshot/simulated",
