@@ -36,6 +36,7 @@ class Secrets:
             (re.escape(value) for value in known if len(value) >= _LENGTH_MIN), key=len, reverse=True
         )
         self._pattern = re.compile("|".join([*literal, *_SHAPES]))
+        self._known = [value.encode() for value in known if len(value) >= _LENGTH_MIN]
 
     def get(self, name: str) -> str | None:
         return self._values.get(name) or None
@@ -44,6 +45,10 @@ class Secrets:
         if value := self.get(name):
             return value
         raise UserError(f"Set {name} in the environment: {purpose}.")
+
+    def found_in(self, content: bytes) -> bool:
+        """Only the configured secrets count, as a test's fixture may well have the shape of one."""
+        return any(value in content for value in self._known)
 
     def mask(self, text: str) -> str:
         """Also replaces lone surrogates, which JSON can carry in but UTF-8 cannot store."""
