@@ -1,0 +1,139 @@
+"""One Assignment from its claim to its end, whichever way that comes."""
+
+import asyncio
+import contextlib
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from superagent_events.event import Draft, Event
+from superagent_events.ticket import Ticket
+from superagent_events.work import Answered, Assigned, Released, Reported
+from superagent_runtime.errors import describe, first_of
+from superagent_runtime.model import Model
+from superagent_runtime.runtime import Runtime, fresh_id
+from superagent_runtime.tasks import OUTAGES, cancel, complain, together
+from superagent_runtime.tools import Toolbox
+
+from . import briefing
+from .context import Context
+from .drivers import Drivers
+from .errors import FencedError, HaltError
+from .footing import find_footing
+from .hands import Hands
+from .journal import Journal
+from .loop import run_agent
+from .reporting import Reporting, reported
+from .sandbox.port import Gone, Unavailable
+from .sandboxes import Sandboxes
+from .setups import SetupCache
+from .submodules import find_submodules
+from .text import clip
+from .tools import TOOLS
+from .workspace import Workspace
+
+RELEASE_SECONDS = 3
+RECLAIM_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Equipment:
+    """What all of a Worker's Assignments share."""
+
+    model: Model
+    drivers: Drivers
+    setups: SetupCache
+    scratch: Path
+
+
+async def attend(runtime: Runtime, equipment: Equipment, ticket: Ticket) -> None:
+    journal = Journal(runtime, ticket)
+    facts = Assigned(assignment=journal.assignment, worker=runtime.instance)
+    runtime.pulse.assignments[ticket.id] = journal.assignment
+    claim = asyncio.create_task(runtime.send(Draft(id=fresh_id("claim"), facts=facts, ticket=ticket.id)))
+    try:
+        if not isinstance((await asyncio.shield(claim)).facts, Assigned):
+            # Whatever made the Router refuse usually shows in the World at once. If not, do not insist.
+            await runtime.live.until(
+                lambda world: world.tickets.get(ticket.id) != ticket, seconds=RECLAIM_SECONDS
+            )
+            return
+        async with contextlib.AsyncExitStack() as stack:
+            fence = runtime.live.until(lambda world: not journal.runs(world))
+            await together(_see_through(journal, equipment, stack), fence)
+    except asyncio.CancelledError:
+        await _release(journal, claim)
+        raise
+    finally:
+        del runtime.pulse.assignments[ticket.id]
+        await cancel(claim)
+
+
+async def _release(journal: Journal, claim: asyncio.Task[Event]) -> None:
+    """On shutdown. If no Router answers in time, the Watchdog will notice instead."""
+    with contextlib.suppress(TimeoutError, FencedError):
+        async with asyncio.timeout(RELEASE_SECONDS):
+            await claim
+            if journal.runs(journal.world):
+                await journal.add(journal.draft(Released(assignment=journal.assignment)))
+
+
+async def _see_through(journal: Journal, equipment: Equipment, stack: contextlib.AsyncExitStack) -> None:
+    with contextlib.suppress(FencedError):
+        try:
+            await _work(journal, equipment, stack)
+        except FencedError:
+            raise
+        except Exception as error:
+            await journal.add(await _ending(journal, first_of(error)))
+
+
+async def _ending(journal: Journal, error: BaseException) -> Draft:
+    stepped = any(
+        isinstance(step.facts, Answered) and step.facts.assignment == journal.assignment
+        for step in journal.own_steps
+    )
+    if not isinstance(error, HaltError) and isinstance(error, Exception):
+        complain(journal.ticket.id, error)
+    # A lost sandbox or server loses no work. Each new try costs a step, so the budget bounds them.
+    if stepped and isinstance(error, (Gone, *OUTAGES)):
+        return journal.draft(Released(assignment=journal.assignment))
+    if not isinstance(error, HaltError):
+        cause = clip(journal.runtime.secrets.mask(describe(error)), 300)
+        error = HaltError("blocked" if isinstance(error, Unavailable) else "failed", "error", cause=cause)
+    facts = Reported(assignment=journal.assignment, outcome=error.outcome)
+    return reported(journal, facts, {"message": journal.notice(error.name, **error.values)})
+
+
+async def _work(journal: Journal, equipment: Equipment, stack: contextlib.AsyncExitStack) -> None:
+    """Whatever must be cleaned up goes on the stack, which outlives the cancelling of this."""
+    runtime, name = journal.runtime, journal.ticket.mandate.repo
+    repo, settings = journal.world.policy.repo(name), runtime.config.repo(name)
+    if not repo or not settings:
+        raise HaltError("blocked", "no_repo", repo=name)
+    folder = Path(tempfile.mkdtemp(dir=equipment.scratch))
+    stack.push_async_callback(asyncio.to_thread, shutil.rmtree, folder, ignore_errors=True)
+    with journal.waiting():
+        sandboxes = Sandboxes(journal, await equipment.drivers.current(), equipment.setups, settings)
+    stack.push_async_callback(sandboxes.aclose)
+    await journal.load()
+    footing = await find_footing(journal, repo, folder)
+    sandboxes.submodules = await find_submodules(journal, footing, settings)
+    workspace = Workspace(journal, footing, sandboxes)
+    stack.push_async_callback(cancel, workspace.opening)
+
+    opening = briefing.resumption(journal)
+    if not briefing.has_request(journal):
+        # The system prompt goes last, so that a log which holds it holds the request too.
+        opening += [
+            await briefing.request(journal),
+            briefing.system_prompt(journal, settings, footing, sandboxes.submodules),
+        ]
+    await journal.add(*opening, *await workspace.news())
+
+    toolbox = Toolbox(TOOLS, runtime.prompts, "worker-tools")
+    context = Context(journal, equipment.model, toolbox.specs)
+    await run_agent(
+        journal, context, Hands(journal, workspace, context, toolbox, Reporting(journal, workspace, settings))
+    )

@@ -1,0 +1,144 @@
+"""What the model is told: at the start, on resuming, and as things happen."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from superagent_events.event import Draft
+from superagent_events.work import Input, Prompted, Ran
+from superagent_runtime.conversation import load_earlier, load_said, said_in
+from superagent_runtime.settings import RepoSettings
+
+from . import budget, jobs, transcript
+from .footing import Footing
+from .journal import Journal
+from .quoting import Quoting
+from .recall import load_notes
+from .submodules import Submodule
+from .text import clip, code
+
+_NAMES_MAX = 40
+_NOTES_MAX = 10
+
+
+def is_chat(place: str) -> bool:
+    return not place.startswith(("local:", "github:"))
+
+
+def _tokens(journal: Journal, part: int) -> int:
+    return min(20_000, journal.runtime.config.model.context_tokens // part)
+
+
+def system_prompt(
+    journal: Journal, repo: RepoSettings, footing: Footing, submodules: Sequence[Submodule]
+) -> Draft:
+    """What is the same for every Ticket comes first, for the provider's cache."""
+    mandate, today = journal.ticket.mandate, journal.world.policy.limits
+    instructions = clip(footing.base.instructions, _tokens(journal, 10))
+    content = journal.runtime.prompts.render(
+        "worker/system",
+        repo=repo.name,
+        names=clip(" ".join(footing.base.names[:_NAMES_MAX]), 150),
+        check=repo.check,
+        hosts=mandate.hosts,
+        protected=list(dict.fromkeys((*mandate.limits.protected, *today.protected))),
+        lines=min(mandate.limits.lines, today.lines),
+        files=min(mandate.limits.files, today.files),
+        lfs=footing.base.lfs[:20],
+        submodules=[each.path for each in submodules if each.repository],
+        absent=[each.path for each in submodules if not each.repository],
+        instructions=instructions,
+        instructions_cut=instructions != footing.base.instructions,
+        base=mandate.base,
+    )
+    return journal.draft(Prompted(assignment=journal.assignment, role="system", pinned=True), content=content)
+
+
+async def request(journal: Journal) -> Draft:
+    log, world, ticket = journal.runtime.log, journal.world, journal.ticket
+    mandate, quoting = ticket.mandate, Quoting(journal)
+    opened, asked, earlier, notes = await asyncio.gather(
+        log.text(ticket.opened),
+        load_said(log, world, mandate.triggers),
+        load_earlier(log, world, ticket.origin),
+        load_notes(journal),
+    )
+    notes = dict(list(notes.items())[-_NOTES_MAX:])
+    quoting.quotes += [ticket.opened, *notes]
+    earlier = [said for said in earlier if said.id not in mandate.triggers]
+    content = journal.runtime.prompts.render(
+        "worker/request",
+        ticket=ticket.id,
+        predecessor=ticket.predecessor,
+        title=opened.get("title", ""),
+        scope=clip(opened.get("scope", ""), _tokens(journal, 12)),
+        asked=await quoting.show_all(asked, _tokens(journal, 6)),
+        earlier=await quoting.show_all(earlier, _tokens(journal, 8)),
+        notes=clip("\n".join(f"- {note}" for note in notes.values()), _tokens(journal, 25)),
+        answer_only=mandate.branch is None,
+        inferred=mandate.strength == "inferred",
+        quiet=mandate.quiet,
+        on_pull=bool(mandate.start),
+        fork=bool(mandate.start and mandate.start.fork),
+        chat=is_chat(mandate.place),
+        chinese=ticket.origin.trigger.language == "zh",
+    )
+    return quoting.prompt(content, pinned=True)
+
+
+def has_request(journal: Journal) -> bool:
+    return any(isinstance(step.facts, Prompted) and step.facts.role == "system" for step in journal.own_steps)
+
+
+def resumption(journal: Journal) -> list[Draft]:
+    """Closes what the last Assignment left open."""
+    if not journal.steps:
+        return []
+    drafts = [
+        journal.draft(
+            Ran(assignment=journal.assignment, failed=True),
+            call=call.id,
+            tool=call.name,
+            arguments=call.arguments,
+            result=journal.say(
+                "never_ran" if index else "cut_off", call=code(f"{call.name} {call.arguments}")
+            ),
+        )
+        for index, call in enumerate(transcript.unanswered(journal.steps))
+    ]
+    lost = jobs.cut_off(journal.steps)
+    interrupted = not journal.reports or journal.reports[-1] is not journal.steps[-1]
+    resumed = journal.prompt(
+        "resumed", jobs=[code(command) for command in lost.values()], interrupted=interrupted
+    )
+    return [*drafts, replace(resumed, text=resumed.text | {"ended": " ".join(lost)})]
+
+
+async def news(journal: Journal) -> list[Draft]:
+    drafts = [await _input(journal, each) for each in journal.ticket.unread]
+    low = budget.running_low(journal.ticket, journal.world, datetime.now(UTC))
+    name = "day_low" if low == "day" else "budget_low"
+    if low and not any(step.text.get("kind") == name for step in journal.own_steps):
+        drafts.append(journal.prompt(name, part=low))
+    return drafts
+
+
+async def _input(journal: Journal, given: Input) -> Draft:
+    quoting, event = Quoting(journal), await journal.runtime.log.get(given.id)
+    words = ""
+    if event and given.kind == "nudge":
+        quoting.quotes.append(event.id)
+        words = clip(event.text.get("finding", ""), _tokens(journal, 20))
+    elif event and given.kind != "moved":
+        conversation = [said_in(event, journal.world)]
+        if given.heard and (context := given.heard.trigger.context):  # What the message points at.
+            shown = {
+                id for step in journal.steps if isinstance(step.facts, Prompted) for id in step.facts.quotes
+            }
+            unseen = [id for id in context if id not in shown]
+            conversation[:0] = await load_said(journal.runtime.log, journal.world, unseen)
+        words = await quoting.show_all(conversation, _tokens(journal, 7))
+    content = journal.say(f"input_{given.kind}", words=words)
+    return quoting.prompt(content, pinned=given.kind == "person", read=(given.id,))

@@ -1,0 +1,30 @@
+"""Whether another model call is allowed, and whether the end is near. Pure."""
+
+from datetime import datetime
+
+from superagent_events.ticket import Ticket
+from superagent_events.world import EXPLICIT_SHARE, World
+
+WARNING_SHARE = 0.85
+
+
+def may_go_on(ticket: Ticket, world: World, now: datetime) -> bool:
+    spent = any(ticket.spent.exhausts(limits) for limits in (ticket.mandate.limits, world.policy.limits))
+    return not spent and not world.paused and world.may_spend(now, explicit=_is_explicit(ticket))
+
+
+def running_low(ticket: Ticket, world: World, now: datetime) -> str | None:
+    """The part of the budget that is nearly used, or that two more steps like the past ones would use up."""
+    growth = 1 + 2 / max(1, ticket.spent.steps)
+    for limits in (ticket.mandate.limits, world.policy.limits):
+        for part, share in ticket.spent.shares(limits).items():
+            if share >= WARNING_SHARE or share * growth >= 1:
+                return part
+    used, cap = world.used_today, world.policy.daily
+    share = WARNING_SHARE * (1.0 if _is_explicit(ticket) else 1 - EXPLICIT_SHARE)
+    low = used.tokens >= cap.tokens * share or (cap.cost is not None and used.cost >= cap.cost * share)
+    return "day" if low and world.day == now.date() else None
+
+
+def _is_explicit(ticket: Ticket) -> bool:
+    return ticket.mandate.strength == "explicit"

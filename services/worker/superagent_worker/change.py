@@ -1,0 +1,200 @@
+"""Turning a sandbox's tree into one commit of the agent's, and measuring it where the sandbox cannot reach.
+
+Only the tree is taken. The commits that the model made along the way never leave, so neither does anything
+that it added and removed again, nor any author or message of its choosing.
+"""
+
+import asyncio
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from superagent_events.mandate import PATHS_MAX, Change
+from superagent_runtime.git import GitError
+from superagent_runtime.runtime import Runtime
+
+from .errors import MistakeError
+from .footing import Footing
+from .repository import Repository, lines
+from .sandbox.port import MB
+from .scripts import SNAPSHOT_AUTHOR
+from .submodules import GITLINK, Submodule, pinned_commit
+from .workspace import CHANGE_BYTES_MAX
+
+_OWN = ("--format=", "--remerge-diff")
+"""Shows a merge by what it adds to the one that git would have made."""
+_TEST = re.compile(
+    r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata|fixtures|e2e)/"
+    r"|(^|/)(test[_-][^/]*|tests?\.\w+|conftest\.py)$|[._-](tests?|spec)\.\w+$|[a-z](Tests?|Spec)\.\w+$"
+)
+_NUMSTAT = re.compile(rb"(\d+|-)\t(\d+|-)\t(?:\0([^\0]*)\0)?([^\0]*)\0")
+_RAW = re.compile(rb":\d+ (\d+) \w+ (\w+) \w+\0([^\0]*)\0")
+
+
+class Entry(NamedTuple):
+    mode: str
+    id: str
+    path: str
+
+
+class Measured(NamedTuple):
+    change: Change
+    patch: bytes
+    start: str
+    """The commit that the patch applies to."""
+    paths: list[str]
+    """Of the agent's own change."""
+
+
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
+async def parents_for(footing: Footing, snapshot: str, pack: bytes) -> list[str]:
+    """Of the commit that would deliver this snapshot; none if it changes nothing."""
+    repository = footing.repository
+    try:
+        await repository.receive(pack)
+    except GitError as error:
+        raise MistakeError("unsaved", cause=str(error)[:500]) from None
+    from_base = await repository.merge_base(snapshot, footing.base.commit)
+    onto = footing.onto or from_base
+    if not onto or (footing.onto and not await repository.contains(snapshot, onto)):
+        raise MistakeError("off_branch", commit=onto or footing.base.commit)
+    if from_base and from_base != onto and not await repository.contains(onto, from_base):
+        return [onto, from_base]
+    before, after = (await repository.line("rev-parse", f"{onto}^{{tree}}", f"{snapshot}^{{tree}}")).split()
+    return [] if before == after else [onto]
+
+
+async def commit(
+    footing: Footing, snapshot: str, parents: list[str], message: str, author: Mapping[str, str]
+) -> str:
+    options = [option for parent in parents for option in ("-p", parent)]
+    return await footing.repository.line(
+        "commit-tree", f"{snapshot}^{{tree}}", *options, input=f"{message}\n".encode(), env=author
+    )
+
+
+async def vet(runtime: Runtime, footing: Footing, submodules: Sequence[Submodule], new: str) -> None:
+    """Raises for what may never be proposed."""
+    repository = footing.repository
+    entries = _entries(await repository.git("show", *_OWN, "--raw", "-z", "--no-abbrev", "--no-renames", new))
+    for entry in entries:
+        if footing.base.in_lfs(entry.path) and int(entry.mode):
+            raise MistakeError("lfs", path=entry.path)
+        if entry.mode == GITLINK:
+            submodule = next((each for each in submodules if each.path == entry.path), None)
+            if not submodule or not await pinned_commit(repository, new, submodule):
+                raise MistakeError("submodule", path=entry.path)
+    blobs = [entry.id for entry in entries if int(entry.mode) and entry.mode != GITLINK]
+    sizes = await repository.git("cat-file", "--batch-check=%(objectsize)", input=lines(*blobs))
+    if sum(map(int, sizes.split())) > CHANGE_BYTES_MAX:
+        raise MistakeError("too_large", megabytes=CHANGE_BYTES_MAX // MB)
+    diff = await repository.git("show", *_OWN, "--patch", "--text", "-M", "-D", "--unified=0", new)
+    added = b"\n".join(re.findall(rb"^\+(.*)", diff, re.MULTILINE))
+    if runtime.secrets.found_in(b"\n".join([added, *(os.fsencode(entry.path) for entry in entries)])):
+        raise MistakeError("secret")
+    if (new_marks := re.search(rb"^<{7} HEAD$", added, re.MULTILINE)) and re.search(
+        rb"\n>{7} ", added[new_marks.end() :]
+    ):
+        raise MistakeError("conflict_marks")
+
+
+async def measure(runtime: Runtime, footing: Footing, new: str, earlier: Sequence[str]) -> Measured:
+    """`earlier` is every commit proposed in the Ticket's life, oldest first."""
+    repository = footing.repository
+    own = [each for each in earlier if footing.head and await repository.contains(footing.head, each)] + [new]
+    counted, start, touched, bundle = await asyncio.gather(
+        repository.git("show", *_OWN, "--numstat", "-z", "-M", *own),
+        _start(footing, own[0], new),
+        _touched(footing, new),
+        _bundle(footing, new),
+    )
+    by_commit, paths = _numstat(counted)
+    within = ["-r", "-M", start, new, "--", *(paths if len(paths) < PATHS_MAX else ())]
+    patch, net = b"", b""
+    if paths:
+        patch, net = await asyncio.gather(
+            repository.git("diff-tree", "--patch", "--binary", *within),
+            repository.git("diff-tree", "--numstat", "-z", *within),
+        )
+    # The net count leaves out what the agent undid; the other, what people did to the same files.
+    in_all, paths = _numstat(net)
+    change = Change(
+        commit=new,
+        expected=footing.head,
+        bundle=await runtime.blobs.put(bundle),
+        patch=await runtime.blobs.put(patch),
+        paths=tuple(path.decode(errors="replace") for path in touched[:PATHS_MAX]),
+        files=len(in_all),
+        lines=sum(min(count, by_commit.get(path, count)) for path, count in in_all.items()),
+    )
+    return Measured(change, patch, start, paths)
+
+
+async def with_only_tests(repository: Repository, measured: Measured) -> str:
+    """A commit of the start plus the change's tests, on which a real fix's check fails."""
+    if not (tests := [path for path in measured.paths if is_test(path)]):
+        return measured.start
+    raw = await repository.git("diff-tree", "-r", "-z", measured.start, measured.change.commit, "--", *tests)
+    entries = b"".join(os.fsencode(f"{each.mode} {each.id}\t{each.path}\0") for each in _entries(raw))
+    await repository.git("read-tree", measured.start)
+    await repository.git("update-index", "-z", "--index-info", input=entries)
+    tree = await repository.line("write-tree")
+    return await repository.line(
+        "commit-tree", tree, "-p", measured.start, "-m", "tests", env=SNAPSHOT_AUTHOR
+    )
+
+
+async def _start(footing: Footing, first: str, new: str) -> str:
+    """Where the agent began; or, if that was on the base, as much of the base as it has merged since."""
+    repository = footing.repository
+    began = await repository.line("rev-parse", f"{first}^1")
+    from_base = await repository.merge_base(new, footing.base.commit)
+    return (
+        from_base
+        if from_base and (from_base == began or await repository.contains(from_base, began))
+        else began
+    )
+
+
+def _new_to_repository(footing: Footing, tip: str) -> bytes:
+    return lines(tip, *(f"^{head}" for head in set(footing.branches.values())))
+
+
+async def _touched(footing: Footing, new: str) -> list[bytes]:
+    log = ("log", "--stdin", "--format=", "--name-only", "-z", "--no-renames", "--root")
+    # Git cannot redo a merge of three or more, so such a one counts against each of its parents.
+    listings = await asyncio.gather(
+        *(
+            footing.repository.git(*log, *options, input=_new_to_repository(footing, new))
+            for options in (
+                ("--max-parents=2", "--remerge-diff"),
+                ("--min-parents=3", "--diff-merges=separate"),
+            )
+        )
+    )
+    return sorted({path for listing in listings for path in listing.split(b"\0") if path})
+
+
+async def _bundle(footing: Footing, new: str) -> bytes:
+    repository = footing.repository
+    await repository.git("update-ref", "refs/heads/change", new)
+    revisions = _new_to_repository(footing, "refs/heads/change")
+    return await repository.git("bundle", "create", "--quiet", "-", "--stdin", input=revisions)
+
+
+def _entries(raw: bytes) -> list[Entry]:
+    return [Entry(*map(os.fsdecode, match)) for match in _RAW.findall(raw)]
+
+
+def _numstat(listing: bytes) -> tuple[Counter[str], list[str]]:
+    """Changed lines by path, and every path named, a renamed file's old one too."""
+    counts, paths = Counter[str](), set()
+    for added, removed, old, path in _NUMSTAT.findall(listing):
+        counts[os.fsdecode(path)] += sum(int(count) for count in (added, removed) if count != b"-")
+        paths |= {os.fsdecode(each) for each in (old, path) if each}
+    return counts, sorted(paths)

@@ -1,0 +1,87 @@
+"""Whether this machine can do a Worker's job."""
+
+import re
+from pathlib import Path
+
+from superagent_runtime.doctor import Finding
+from superagent_runtime.errors import UserError, describe
+from superagent_runtime.git import git
+from superagent_runtime.model import KEY, Model, ModelError
+from superagent_runtime.prompts import Prompts
+from superagent_runtime.secrets import Secrets
+from superagent_runtime.settings import Config, RepoSettings
+from superagent_runtime.tools import Toolbox
+
+from .drivers import settings_for
+from .sandbox.choose import choose
+from .sandbox.port import Driver, SandboxError
+from .tools import TOOLS
+
+GIT_MIN = (2, 36)
+_MODEL_FIXES = {
+    "key": f"Set {KEY} to a valid key.",
+    "balance": "Top up the account.",
+    "overflow": "Use a model with a context of at least 8,192 tokens.",
+}
+
+
+async def check(config: Config, secrets: Secrets, state_dir: Path) -> list[Finding]:
+    return [await _git(), await _model(config, secrets), *await _sandboxes(config)]
+
+
+async def _git() -> Finding:
+    fix = f"Install git {GIT_MIN[0]}.{GIT_MIN[1]} or newer."
+    try:
+        version = (await git(Path("/"), "--version")).decode().strip()
+    except (OSError, UserError) as error:
+        return Finding(subject="git", detail=describe(error), fix=fix)
+    recent = tuple(map(int, re.findall(r"\d+", version)[:2])) >= GIT_MIN
+    return Finding(subject="git", detail=version, fix=None if recent else fix)
+
+
+async def _model(config: Config, secrets: Secrets) -> Finding:
+    subject = "worker's model"
+    if not secrets.get(KEY):
+        return Finding(subject=subject, detail="There is no key.", fix=_MODEL_FIXES["key"])
+    prompts, model = Prompts(config.prompts), Model(secrets)
+    probe = [{"role": "user", "content": prompts.render("worker/probe")}]
+    try:
+        turn = await model.complete(config.model, probe, Toolbox(TOOLS, prompts, "worker-tools").specs)
+    except ModelError as error:
+        fix = _MODEL_FIXES.get(error.cause, "Check model.base_url and model.name.")
+        return Finding(subject=subject, detail=str(error), fix=fix)
+    finally:
+        await model.aclose()
+    if turn.calls:
+        return Finding(subject=subject, detail=f"{config.model.name} answers and calls tools.")
+    fix = "Turn on the server's tool calls (llama.cpp: --jinja; vLLM: --enable-auto-tool-choice)."
+    return Finding(subject=subject, detail=f"{config.model.name} answers, but did not call a tool.", fix=fix)
+
+
+async def _sandboxes(config: Config) -> list[Finding]:
+    try:
+        choice = await choose(settings_for(config.sandbox, "doctor"))
+    except (SandboxError, UserError) as error:
+        return [Finding(subject="sandbox", detail="No sandbox can be started.", fix=str(error))]
+    own = [await _repo(choice.driver, repo) for repo in config.repos if repo.image or repo.env]
+    return [Finding(subject="sandbox", detail=choice.reason), *own]
+
+
+async def _repo(driver: Driver, repo: RepoSettings) -> Finding:
+    subject = f"sandbox for {repo.name}"
+    if repo.image and driver.name != "docker":
+        detail = (
+            f"{driver.name} cannot use the image {repo.image}, and lends this machine's programs instead."
+        )
+        return Finding(subject=subject, detail=detail, fix="Use the docker driver, or remove `image`.")
+    try:
+        sandbox = await driver.start("doctor", image=repo.image, env=repo.env)
+        try:
+            result = await sandbox.run("git --version", timeout_s=60)
+        finally:
+            await sandbox.close()
+    except SandboxError as error:
+        return Finding(subject=subject, detail=str(error), fix="Correct the repository's `image` or `env`.")
+    if result.exit_code:
+        return Finding(subject=subject, detail="git does not run in it.", fix="Add git to the image.")
+    return Finding(subject=subject, detail="It starts, and has git.")

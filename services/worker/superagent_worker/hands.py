@@ -1,0 +1,189 @@
+"""Performing the model's calls, and logging each result with the files that it left."""
+
+import time
+from dataclasses import dataclass, field
+
+from superagent_events.event import Draft
+from superagent_events.work import HandedBack, Prompted, Ran
+from superagent_runtime.conversation import load_said
+from superagent_runtime.model import Call, Turn
+from superagent_runtime.tools import BadCallError, Toolbox
+
+from .context import Context
+from .errors import HaltError, MistakeError
+from .jobs import Jobs, Running
+from .journal import Journal
+from .quoting import Quoting, name_of
+from .recall import recall
+from .reporting import Reporting
+from .sandbox.port import Gone, SandboxError
+from .text import clip, code
+from .tools import AnyTool, Edit, HandBack, Job, Recall, Report, Shell, Write
+from .workspace import Workspace
+
+IDLE_TURNS_MAX = 3
+
+
+@dataclass
+class Result:
+    words: str
+    failed: bool = False
+    waited: bool = False
+    checkpoint: str | None = None
+    text: dict[str, str] = field(default_factory=dict)
+    """Further fields of the step's text."""
+    then: tuple[Draft, ...] = ()
+
+
+class Hands:
+    def __init__(
+        self,
+        journal: Journal,
+        workspace: Workspace,
+        context: Context,
+        toolbox: Toolbox[AnyTool],
+        reporting: Reporting,
+    ) -> None:
+        self._journal, self._workspace, self._context = journal, workspace, context
+        self._toolbox, self._reporting, self._jobs = toolbox, reporting, Jobs(journal)
+        self._turn_at, self._idle_turns = 0.0, 0
+
+    async def act(self, turn: Turn) -> None:
+        self._turn_at = time.monotonic()
+        if not turn.calls:
+            await self._idle()
+        for call in turn.calls:
+            self._idle_turns = 0
+            if self._journal.runs(self._journal.world):
+                await self._perform(call)
+
+    async def tell_of_ended_jobs(self) -> None:
+        journal = self._journal
+        for running in self._jobs.ended():
+            result = await self._outcome(running)
+            content = journal.say("job_ended", command=code(running.command), result=result.words)
+            await journal.add(
+                journal.draft(Prompted(assignment=journal.assignment), content=content, **result.text)
+            )
+
+    async def _idle(self) -> None:
+        """A turn with no call waits for the jobs. If there are none, the model has lost its way."""
+        if self._jobs.open:
+            await self._jobs.wait(self._turn_at)
+            return
+        self._idle_turns += 1
+        if self._idle_turns >= IDLE_TURNS_MAX:
+            raise HaltError("failed", "no_report")
+        await self._journal.add(self._journal.prompt("use_tools"))
+
+    async def _perform(self, call: Call) -> None:
+        journal, quoting, tool = self._journal, Quoting(self._journal), None
+        await self._workspace.sandbox()  # One that cannot start is no mistake of the model's.
+        try:
+            tool = self._toolbox.read(call)
+            result = await self._use(tool, quoting)
+        except MistakeError as mistake:
+            result = Result(journal.say(mistake.name, **mistake.values), failed=True)
+        except Gone:
+            raise
+        except (BadCallError, SandboxError) as error:
+            result = Result(clip(str(error), 200), failed=True)
+        except HaltError as halt:
+            result = Result(journal.notice(halt.name, **halt.values), failed=True)
+            await self._record(call, tool, result, quoting)
+            raise
+        await self._record(call, tool, result, quoting)
+
+    async def _record(self, call: Call, tool: AnyTool | None, result: Result, quoting: Quoting) -> None:
+        journal = self._journal
+        # A job may have changed files during any step.
+        if not result.checkpoint and tool:
+            try:
+                result.checkpoint = await self._workspace.checkpoint()
+            except MistakeError as mistake:
+                result.words += f"\n{journal.say(mistake.name, **mistake.values)}"
+            except Gone:
+                raise
+            except SandboxError as error:
+                result.words += f"\n{journal.say('unsaved', cause=str(error))}"
+        facts = Ran(
+            assignment=journal.assignment,
+            failed=result.failed,
+            waited=result.waited,
+            checkpoint=result.checkpoint,
+            quotes=tuple(dict.fromkeys(quoting.quotes)),
+            outsider=quoting.outsider,
+        )
+        text = {"call": call.id, "tool": call.name, "arguments": call.arguments, "result": result.words}
+        await journal.add(journal.draft(facts, **text, **result.text), *result.then)
+
+    async def _use(self, tool: AnyTool, quoting: Quoting) -> Result:
+        journal, workspace = self._journal, self._workspace
+        match tool:
+            case Shell(command=command):
+                running = await self._jobs.start(await workspace.sandbox(), command)
+                result = await self._outcome(running)
+                if running.number:
+                    result.text |= {"started": str(running.number), "command": command}
+                return result
+            case Edit(path=path, old=old, new=new):
+                await workspace.edit(path, old, new)
+                return Result(journal.say("edited", path=path))
+            case Write(path=path, content=content):
+                await workspace.write(path, content.encode())
+                return Result(journal.say("written", path=path))
+            case Job():
+                return await self._control(tool)
+            case Recall():
+                return Result(await recall(journal, tool, quoting, self._context.output_tokens))
+            case HandBack():
+                return await self._hand_back(tool)
+            case Report():
+                report, checkpoint = await self._reporting.draft(tool)
+                return Result(journal.say("reported"), checkpoint=checkpoint, then=(report,))
+
+    async def _control(self, tool: Job) -> Result:
+        running = self._jobs.find(tool.id)
+        was_running = running.job.exit_code is None
+        if tool.action == "await":
+            await self._jobs.wait(self._turn_at)
+        elif tool.action == "kill":
+            await running.job.kill()
+        result = await self._outcome(running)
+        result.waited = was_running and tool.action != "kill"
+        result.failed &= tool.action != "kill"
+        return result
+
+    async def _outcome(self, running: Running) -> Result:
+        """What the command has printed since the model last looked, and how it stands."""
+        journal, status = self._journal, running.job.exit_code
+        whole = journal.runtime.secrets.mask(running.job.read().text())
+        shown = clip(whole, self._context.output_tokens)
+        hosts = list(dict.fromkeys(each.host for each in (await self._workspace.sandbox()).blocked()))[:10]
+        text = {"status": "running" if status is None else str(status)}
+        if shown != whole:
+            text["full"] = whole
+        if hosts:
+            text["blocked"] = "\n".join(hosts)
+        if status is not None and running.number:
+            del self._jobs.open[running.number]
+            text["ended"] = str(running.number)
+        words = journal.say(
+            "output",
+            output=shown.rstrip(),
+            cut=f"o{len(journal.steps)}" if "full" in text else None,
+            status=status,
+            job=running.number,
+            hosts=hosts,
+        )
+        return Result(words, failed=bool(status), waited=status is None, text=text)
+
+    async def _hand_back(self, tool: HandBack) -> Result:
+        journal = self._journal
+        ids = [each.id for each in journal.ticket.read if each.kind == "person"]
+        said = {name_of(each): each for each in await load_said(journal.runtime.log, journal.world, ids)}
+        name = tool.id.strip().lower() or next(reversed(said), "")
+        if name not in said:
+            raise MistakeError("no_hand_back", ids=list(said))
+        handed = journal.draft(HandedBack(assignment=journal.assignment, input=said[name].id))
+        return Result(journal.say("handed_back", id=name), then=(handed,))

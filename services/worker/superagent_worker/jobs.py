@@ -1,0 +1,76 @@
+"""The model's commands. One that outlasts a short wait goes on as a numbered job."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from superagent_events.event import Event
+from superagent_runtime.tasks import together
+
+from . import scripts
+from .errors import HaltError, MistakeError
+from .journal import Journal
+from .sandbox import port
+from .text import code
+
+
+class Running(NamedTuple):
+    number: int
+    command: str
+    job: port.Job
+
+
+def cut_off(steps: Sequence[Event]) -> dict[str, str]:
+    """The commands of the jobs whose end the model never heard of, by number."""
+    jobs = {}
+    for step in steps:
+        if "started" in step.text:
+            jobs[step.text["started"]] = step.text["command"]
+        for number in step.text.get("ended", "").split():
+            jobs.pop(number, None)
+    return jobs
+
+
+class Jobs:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._last = max((int(step.text.get("started", 0)) for step in journal.steps), default=0)
+        self.open: dict[int, Running] = {}
+        """Until the model has been told of their end."""
+
+    async def start(self, sandbox: port.Sandbox, command: str) -> Running:
+        """Its number is 0 if it ended in time."""
+        job = await sandbox.start(scripts.with_tools(command))
+        with self._journal.waiting(), contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(job.wait(), self._journal.runtime.config.worker.background_seconds)
+            return Running(0, command, job)
+        self._last += 1
+        self.open[self._last] = Running(self._last, command, job)
+        return self.open[self._last]
+
+    def find(self, number: int) -> Running:
+        """0 stands for the newest."""
+        if not (found := self.open.get(number or max(self.open, default=0))):
+            raise MistakeError("no_job", open=list(self.open))
+        return found
+
+    def ended(self) -> list[Running]:
+        return [each for each in self.open.values() if each.job.exit_code is not None]
+
+    async def wait(self, turn_at: float) -> None:
+        """Until any job ends or a message arrives. Jobs that use up their time end the Assignment."""
+        journal = self._journal
+        try:
+            with journal.waiting():
+                async with asyncio.timeout(turn_at + journal.patience_seconds - time.monotonic()):
+                    await together(
+                        journal.runtime.live.until(lambda _: journal.ticket.unread),
+                        *(each.job.wait() for each in self.open.values()),
+                    )
+        except TimeoutError:
+            await asyncio.gather(*(each.job.kill() for each in self.open.values()))
+            commands = [code(each.command) for each in self.open.values()]
+            minutes = f"{journal.runtime.config.worker.job_minutes:g}"
+            raise HaltError("waiting", "job_limit", commands=commands[:5], minutes=minutes) from None

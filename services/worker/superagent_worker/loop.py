@@ -1,0 +1,22 @@
+"""The agent loop. All that it remembers is in the log, so any Worker can take it up at any step."""
+
+from datetime import UTC, datetime
+
+from superagent_events.work import Released
+
+from . import briefing, budget
+from .context import Context
+from .hands import Hands
+from .journal import Journal
+
+
+async def run_agent(journal: Journal, context: Context, hands: Hands) -> None:
+    """Until a Report or a release ends the Assignment."""
+    while journal.runs(journal.world):
+        if not budget.may_go_on(journal.ticket, journal.world, datetime.now(UTC)):
+            await journal.add(journal.draft(Released(assignment=journal.assignment)))
+            return
+        await hands.tell_of_ended_jobs()
+        await journal.add(*await briefing.news(journal))
+        if turn := await context.next_turn():
+            await hands.act(turn)

@@ -1,0 +1,92 @@
+"""People's messages as the model sees them, with a record of whose words were shown."""
+
+from collections.abc import Sequence
+
+from superagent_events.event import Draft
+from superagent_events.triggers import Attachment
+from superagent_events.work import Prompted
+from superagent_runtime.conversation import Said
+from superagent_runtime.model import estimate_tokens
+
+from .journal import Journal
+from .text import clip, shares, untrusted
+from .transcript import IMAGE_TOKENS
+
+_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_IMAGES_MAX = 8
+_TEXT_BYTES_MAX = 4 * 1024 * 1024
+
+
+def name_of(said: Said) -> str:
+    """What `recall` and `hand_back` call a message."""
+    return f"m{said.position}"
+
+
+def _is_text(content: bytes) -> bool:
+    return 0 < len(content) <= _TEXT_BYTES_MAX and b"\0" not in content and not content.startswith(b"%PDF")
+
+
+class Quoting:
+    """Collects what one step shows."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self.quotes: list[str] = []
+        self.outsider = False
+        self._images: dict[str, str] = {}
+        self._unseen: list[str] = []
+
+    async def words(self, said: Said) -> str:
+        """The whole message, with any attached text."""
+        parts = [said.title, said.body]
+        for name, attachment in said.attachments:
+            parts.append(await self._attached(name, attachment))
+        return "\n".join(filter(None, parts))
+
+    async def _attached(self, name: str, attachment: Attachment) -> str:
+        journal, model = self._journal, self._journal.runtime.config.model
+        if attachment.blob and attachment.media_type in _IMAGES:
+            room = min(_IMAGES_MAX, max(1, model.context_tokens // IMAGE_TOKENS // 8))
+            if model.vision and len(self._images) < room:
+                self._images[attachment.blob] = attachment.media_type
+                return journal.say("image", name=name)
+        elif attachment.blob and _is_text(content := await journal.runtime.blobs.get(attachment.blob) or b""):
+            text = journal.runtime.secrets.mask(content.decode("utf-8-sig", errors="replace"))
+            return journal.say("file", name=name, text=text)
+        self._unseen.append(" ".join(name.split()) or attachment.media_type)
+        return journal.say("unseen", name=name)
+
+    def show(self, said: Said, words: str, *, cut: bool = False) -> str:
+        self.quotes.append(said.id)
+        self.outsider |= said.standing == "outsider"
+        trusted = said.standing in ("allowed", "agent")
+        author = " ".join(said.author.split())[:80]
+        words = words if trusted else untrusted(f"{author}: {words}")
+        return self._journal.say(
+            "said", id=name_of(said), standing=said.standing, author=author, words=words, cut=cut
+        )
+
+    async def show_all(self, conversation: Sequence[Said], tokens: int) -> str:
+        """The longest are shortened first. If that is too little, the first and the latest are kept."""
+        if len(conversation) > (count := max(2, tokens // 60)):
+            conversation = [conversation[0], *conversation[1 - count :]]
+        texts = [await self.words(said) for said in reversed(conversation)][::-1]  # The latest images first.
+        cap = shares([estimate_tokens(text) for text in texts], tokens)
+        return "\n\n".join(
+            self.show(said, short := clip(text, cap), cut=short != text)
+            for said, text in zip(conversation, texts, strict=True)
+        )
+
+    def prompt(self, content: str, *, pinned: bool = False, read: tuple[str, ...] = ()) -> Draft:
+        facts = Prompted(
+            assignment=self._journal.assignment,
+            pinned=pinned,
+            read=read,
+            quotes=tuple(dict.fromkeys(self.quotes)),
+            images=tuple(self._images),
+            outsider=self.outsider,
+        )
+        text = {f"image.{index}": kind for index, kind in enumerate(self._images.values())}
+        if self._unseen:
+            text["unseen"] = "\n".join(self._unseen)
+        return self._journal.draft(facts, content=content, **text)

@@ -1,0 +1,111 @@
+"""What is not in the context but may be looked up: cut output, the conversation, notes and earlier steps."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from superagent_events.work import Prompted, Ran
+from superagent_runtime.conversation import Said, load_said, load_thread
+
+from .errors import MistakeError
+from .journal import Journal
+from .quoting import Quoting, name_of
+from .text import characters_in, clip
+from .tools import Recall
+
+T = TypeVar("T")
+_HITS_MAX = 5
+
+
+async def load_notes(journal: Journal) -> dict[str, str]:
+    """Those that this Ticket's audience may see, by event, oldest first."""
+    world, mandate = journal.world, journal.ticket.mandate
+    ids = [
+        note.event
+        for note in world.notes.values()
+        if note.repo == mandate.repo and world.visible(note.audience, mandate.place)
+    ]
+    events = await journal.runtime.log.select(ids=ids, text=True) if ids else []
+    return {event.id: event.text["note"] for event in events if "note" in event.text}
+
+
+async def load_conversation(journal: Journal) -> list[Said]:
+    """The Threads that the Ticket may read, and whichever other messages it has been shown."""
+    log, world = journal.runtime.log, journal.world
+    shown = {id for step in journal.steps if isinstance(step.facts, Prompted) for id in step.facts.quotes}
+    shown |= set(journal.ticket.origin.trigger.context or ())
+    triggers = await log.select(ids=shown, types=["trigger"])
+    found = await load_said(log, world, [event.id for event in triggers])
+    for subscription in journal.ticket.subscriptions:
+        if subscription.role != "informed":
+            found += await load_thread(log, world, subscription.thread)
+    return sorted({said.id: said for said in found}.values(), key=lambda said: said.position)
+
+
+async def recall(journal: Journal, asked: Recall, quoting: Quoting, tokens: int) -> str:
+    name = asked.id.strip().lower()
+    if match := re.fullmatch(r"o([0-9]{1,9})", name):
+        return await _output(journal, int(match[1]), asked, quoting, tokens)
+    conversation = await load_conversation(journal)
+    if said := next((each for each in conversation if name_of(each) == name), None):
+        page, more = _page(journal, await Quoting(journal).words(said), asked, tokens)
+        return f"{quoting.show(said, page)}\n{more}".strip()
+    if name:
+        raise MistakeError("no_such_id", id=asked.id[:40])
+    if not asked.query.strip():
+        return await quoting.show_all(conversation, tokens) or journal.say("no_hits")
+    return await _search(journal, conversation, asked.query, quoting, tokens)
+
+
+async def _output(journal: Journal, index: int, asked: Recall, quoting: Quoting, tokens: int) -> str:
+    if index >= len(journal.steps) or not _is_output(journal, index):
+        raise MistakeError("no_such_id", id=asked.id)
+    quoting.quotes.append(journal.steps[index].id)
+    text = await journal.runtime.log.text(journal.steps[index].id)
+    whole = text.get("full") or text.get("result") or text.get("content", "")
+    return "\n".join(_page(journal, whole, asked, tokens)).strip() or journal.say("no_hits")
+
+
+def _is_output(journal: Journal, index: int) -> bool:
+    """A page of anything else might begin in the middle of an outsider's text, without its marking."""
+    step = journal.steps[index]
+    return step.text.get("tool") in ("shell", "job") if isinstance(step.facts, Ran) else "status" in step.text
+
+
+def _page(journal: Journal, whole: str, asked: Recall, tokens: int) -> tuple[str, str]:
+    """A part of the text, or of its lines that match, and how to get the next."""
+    if query := asked.query.strip().casefold():
+        whole = "\n".join(line for line in whole.splitlines() if query in line.casefold())
+    start = max(0, asked.offset)
+    end = start + characters_in(whole, tokens)
+    return whole[start:end], journal.say("more", offset=end, size=len(whole)) if end < len(whole) else ""
+
+
+async def _search(
+    journal: Journal, conversation: list[Said], query: str, quoting: Quoting, tokens: int
+) -> str:
+    notes = _best((await load_notes(journal)).items(), query, lambda note: note[1])
+    said = _best(conversation, query, lambda each: f"{each.title}\n{each.body}")
+    outputs = _best(
+        (index for index in range(len(journal.steps)) if _is_output(journal, index)),
+        query,
+        lambda index: "\n".join(journal.steps[index].text.values()),
+    )
+    quoting.quotes += [id for id, _ in notes] + [journal.steps[index].id for index in outputs]
+    return journal.say(
+        "hits" if notes or said or outputs else "no_hits",
+        notes=clip("\n".join(f"- {note}" for _, note in notes), tokens // 4),
+        said=await quoting.show_all(said, tokens // 2),
+        outputs=[
+            (f"o{index}", clip(journal.steps[index].text.get("arguments", ""), 40)) for index in outputs
+        ],
+    )
+
+
+def _best(items: Iterable[T], query: str, text_of: Callable[[T], str]) -> list[T]:
+    """Those with the most of the query's words; the latest among equals. Chinese is matched by pairs."""
+    query = query.casefold()[:200]
+    words = {*query.split(), *re.findall(r"(?=([\u4e00-\u9fff]{2}))", query)}
+    texts = ((item, text_of(item).casefold()) for item in items)
+    scored = [(score, item) for item, text in texts if (score := sum(word in text for word in words))]
+    return [item for _, item in sorted(scored, key=lambda pair: pair[0])[-_HITS_MAX:]]

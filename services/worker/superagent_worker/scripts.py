@@ -1,0 +1,115 @@
+"""The shell scripts that the service runs inside a sandbox. Nothing that they print is trusted. Pure."""
+
+from collections.abc import Iterable, Mapping
+from shlex import quote
+
+from .sandbox.port import HOME, WORKSPACE
+
+# Hooks could harm nothing out here, but a repository's own would slow or fail the service's commands.
+_GIT = (
+    "set -e; git() { command git -c core.hooksPath=/dev/null -c core.fsmonitor= -c commit.gpgSign=false"
+    ' -c gc.auto=0 "$@"; }\n'
+)
+_LITTER = (
+    "__pycache__/",
+    "*.pyc",
+    ".pytest_cache/",
+    ".mypy_cache/",
+    ".ruff_cache/",
+    "/.venv/",
+    "node_modules/",
+)
+_PATH = f"{WORKSPACE}/.venv/bin:{WORKSPACE}/node_modules/.bin:{HOME}/.local/bin"
+SNAPSHOT_AUTHOR = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in (("NAME", "snapshot"), ("EMAIL", "snapshot@invalid"), ("DATE", "1000000000 +0000"))
+}
+"""Fixed, so that the same files give the same commit."""
+
+# The index is copied with its time, by which git tells which files it must read again.
+_SNAPSHOT = f"""
+export {" ".join(f"{name}={quote(value)}" for name, value in SNAPSHOT_AUTHOR.items())}
+export GIT_INDEX_FILE={WORKSPACE}/.git/snapshot-index
+rm -f "$GIT_INDEX_FILE" "$GIT_INDEX_FILE.lock"
+[ ! -f .git/index ] || cp -p .git/index "$GIT_INDEX_FILE"
+git add -A
+merging=; [ ! -s .git/MERGE_HEAD ] || read -r merging <.git/MERGE_HEAD
+tree=$(git write-tree)
+commit=$(git commit-tree "$tree" -p HEAD ${{merging:+-p "$merging"}} -m snapshot)
+echo "$commit"
+"""
+
+
+def with_tools(command: str) -> str:
+    """Puts what setup installed on the PATH. On one line, so that errors give the command's line numbers."""
+    return f'PATH="{_PATH}:$PATH"; {command}'
+
+
+def unpack(refs: Mapping[str, str], shallow: str, folder: str = ".") -> str:
+    """Takes a pack on stdin."""
+    packed = "".join(f"{commit} {name}\n" for name, commit in sorted(refs.items()))
+    return f"""{_GIT}mkdir -p -- {quote(folder)}; cd -- {quote(folder)}
+if [ ! -d .git ]; then
+    git init -q --template= 2>/dev/null; mkdir -p .git/info .git/hooks
+    printf '%s\\n' {" ".join(map(quote, _LITTER))} >.git/info/exclude
+fi
+{f"printf %s {quote(shallow)} >.git/shallow" if shallow else ""}
+git index-pack --stdin >/dev/null
+printf %s {quote(packed)} >.git/packed-refs
+"""
+
+
+def check_out(commit: str, branch: str | None = None) -> str:
+    return f"git checkout -q -f {f'-B {quote(branch)}' if branch else '--detach'} {commit} --\n"
+
+
+def reopen(saved: str) -> str:
+    """After checking out a snapshot: its changes are uncommitted again, and its merge is still going on."""
+    return (
+        f"git reset -q -N {saved}^1 --\n"
+        f"git rev-parse -q --verify {saved}^2 >.git/MERGE_HEAD || rm .git/MERGE_HEAD\n"
+    )
+
+
+def merge(commit: str) -> str:
+    """Prints the paths in conflict."""
+    return (
+        f"git merge -q --no-edit {commit} >&2 || [ -f .git/MERGE_HEAD ]\n"
+        "git -c core.quotePath=false diff --name-only --diff-filter=U\n"
+    )
+
+
+def name_snapshot() -> str:
+    """After `unpack`: prints the commit that `snapshot` would."""
+    return _SNAPSHOT
+
+
+def snapshot(known: Iterable[str], unless: str) -> str:
+    """Prints a commit of the working tree, then a pack of it, unless it is the commit `unless`."""
+    revisions = " ".join(f"^{commit}" for commit in known)
+    return f"""{_GIT}{_SNAPSHOT}[ "$commit" = {quote(unless)} ] ||
+    printf '%s\\n' "$commit" {revisions} | git pack-objects -q --revs --thin --stdout
+"""
+
+
+LEFT_BY_SETUP = (
+    f"{_GIT}git reset -q --hard; git ls-files -z -o --exclude-standard --directory --no-empty-directory"
+)
+EXCLUDE = "cat >>.git/info/exclude"
+
+
+def edited_submodules(paths: Iterable[str]) -> str:
+    return _GIT + "".join(
+        f'[ -z "$(git -C {quote(path)} status --porcelain -uno -- .)" ] || echo {quote(path)}\n'
+        for path in paths
+    )
+
+
+def read_file(path: str) -> str:
+    return f"[ -f {quote(path)} ] && exec cat <{quote(path)}"
+
+
+def write_file(path: str, folder: str) -> str:
+    """Takes the content on stdin. Writes in place, which keeps the mode and any link."""
+    return f"mkdir -p -- {quote(folder)} && exec cat >{quote(path)}"

@@ -1,0 +1,85 @@
+"""The worker service: claims queued Tickets while it has free slots."""
+
+import asyncio
+import contextlib
+import shutil
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NoReturn
+
+from superagent_events.ticket import Ticket
+from superagent_runtime.errors import UserError
+from superagent_runtime.model import Model
+from superagent_runtime.runtime import Runtime
+from superagent_runtime.tasks import OUTAGES, Crew, forever, together, wait_for
+
+from .assignment import Equipment, attend
+from .drivers import Drivers
+from .sandbox.port import Unavailable
+from .setups import SetupCache
+
+REAP_SECONDS = 300
+_LITTER_SECONDS = 2 * 24 * 3600
+_RECHECK_SECONDS = 5
+"""A new day or a new `worker.slots` can free a Ticket, and neither is an event."""
+
+
+async def run(runtime: Runtime) -> None:
+    async with contextlib.AsyncExitStack() as stack:
+        model = Model(runtime.secrets)
+        stack.push_async_callback(model.aclose)
+        folder = runtime.state_dir / "worker"
+        for each in (folder, folder / "scratch"):
+            each.mkdir(parents=True, exist_ok=True, mode=0o700)
+        await runtime.ready()
+        drivers = Drivers(runtime, await _installation(runtime))
+        try:
+            await drivers.current()
+        except Unavailable as error:
+            raise UserError(str(error)) from None
+        equipment = Equipment(model, drivers, SetupCache(folder / "setups"), folder / "scratch")
+        await together(
+            _claim(runtime, equipment), forever("reaping sandboxes", lambda: _reap(drivers, folder))
+        )
+
+
+async def _installation(runtime: Runtime) -> str:
+    """Workers that share a log are one installation."""
+    while True:
+        with contextlib.suppress(*OUTAGES):
+            return (await runtime.log.select(first=1))[0].hash.hex()[:16]
+        await asyncio.sleep(1)
+
+
+async def _claim(runtime: Runtime, equipment: Equipment) -> NoReturn:
+    changed = asyncio.Event()
+    with runtime.live.listening(lambda _: changed.set()):
+        async with Crew[str](changed.set) as crew:
+            while True:
+                changed.clear()
+                if (free := runtime.config.worker.slots - len(crew.running)) > 0:
+                    for ticket in [each for each in _queue(runtime) if each.id not in crew.running][:free]:
+                        crew.start(ticket.id, attend(runtime, equipment, ticket))
+                await wait_for(changed, _RECHECK_SECONDS)
+
+
+def _queue(runtime: Runtime) -> list[Ticket]:
+    """What people asked for goes before what was inferred, and otherwise the oldest first."""
+    world, now = runtime.live.world, datetime.now(UTC)
+    queued = [ticket for ticket in world.tickets.values() if world.claimable(ticket, now)]
+    return sorted(queued, key=lambda ticket: ticket.mandate.strength != "explicit")
+
+
+async def _reap(drivers: Drivers, folder: Path) -> None:
+    await (await drivers.current()).reap()
+    await asyncio.to_thread(_sweep, folder)
+    await asyncio.sleep(REAP_SECONDS)
+
+
+def _sweep(folder: Path) -> None:
+    """Removes what killed Workers left on disk."""
+    for path in (*folder.glob("scratch/*"), *folder.glob("setups/*/*.part")):
+        with contextlib.suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > _LITTER_SECONDS:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()

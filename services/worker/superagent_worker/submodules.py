@@ -1,0 +1,70 @@
+"""Submodules, from the repositories that the config names. They can be read and moved, but not edited."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from superagent_events.base import fingerprint
+from superagent_runtime.git import GitError
+from superagent_runtime.settings import RepoSettings
+
+from .footing import Footing
+from .journal import Journal
+from .repository import Repository, fetch
+
+GITLINK = "160000"
+
+
+@dataclass(frozen=True)
+class Submodule:
+    path: str
+    repository: Repository | None
+    """None if it is not configured."""
+
+
+def configured_as(url: str, parent: RepoSettings, repos: Iterable[RepoSettings]) -> str | None:
+    """The name of the configured repository that a URL in .gitmodules means."""
+    if url.startswith(("./", "../")):
+        url = posixpath.join(parent.git or f"/{parent.name}", url)
+    wanted = _plain(url)
+    for repo in repos:
+        if wanted == _plain(repo.git) if repo.git else wanted.endswith(f"/{repo.name}"):
+            return repo.name
+    return None
+
+
+def _plain(url: str) -> str:
+    """Without what differs between the SSH and HTTPS addresses of one repository."""
+    address = re.sub(r"\A(?:\w+://)?(?:[\w.-]+@)?", "", url.lower()).replace(":", "/")
+    return posixpath.normpath(address).removesuffix(".git").rstrip("/")
+
+
+async def find_submodules(journal: Journal, footing: Footing, parent: RepoSettings) -> list[Submodule]:
+    """By the base's .gitmodules, so that a pull request cannot ask for another repository's code."""
+    if not footing.base.has_submodules:
+        return []
+    try:
+        listed = await footing.repository.git(
+            "config", "-z", "--list", f"--blob={footing.base.commit}:.gitmodules"
+        )
+    except GitError:
+        return []
+    settings = dict(entry.partition("\n")[::2] for entry in listed.decode(errors="replace").split("\0"))
+    found: list[Submodule] = []
+    for key, path in settings.items():
+        if key.endswith(".path") and path not in (each.path for each in found):
+            url = settings.get(f"{key.removesuffix('path')}url", "")
+            repo = journal.world.policy.repo(configured_as(url, parent, journal.runtime.config.repos))
+            folder = footing.repository.path / f"submodule-{fingerprint(path)}"
+            found.append(Submodule(path, Repository(folder, await fetch(journal, repo)) if repo else None))
+    return found
+
+
+async def pinned_commit(repository: Repository, commit: str, submodule: Submodule) -> str | None:
+    """Where that commit pins the submodule, if its repository has it."""
+    entry = (await repository.git("ls-tree", "-z", commit, "--", submodule.path)).split()
+    if not submodule.repository or not entry or entry[0].decode() != GITLINK:
+        return None
+    pinned = entry[2].decode()
+    return pinned if await submodule.repository.contains(pinned, pinned) else None

@@ -1,0 +1,48 @@
+"""Fitting text into a prompt or a page so that it stays text. Pure."""
+
+import re
+
+from superagent_runtime.conversation import shorten
+
+_MARK = re.compile(r"<(?=\W*untrusted)", re.IGNORECASE)
+
+
+def characters_in(text: str, tokens: int) -> int:
+    """About how many characters of this text make that many tokens."""
+    return max(1, tokens * 3 * len(text) // max(1, len(text.encode(errors="replace"))))
+
+
+def clip(text: str, tokens: int) -> str:
+    """Keeps the head and the tail."""
+    return shorten(text, characters_in(text, tokens))
+
+
+def shares(sizes: list[int], total: int) -> int:
+    """The largest cap under which the sizes add up to the total, so that only the longest are cut."""
+    for index, size in enumerate(sorted(sizes)):
+        if size > (cap := total // (len(sizes) - index)):
+            return cap
+        total -= size
+    return total + max(sizes, default=0)
+
+
+def untrusted(text: str) -> str:
+    """Every line is marked, and the tag is spoilt within, so the text cannot end its own marking."""
+    lines = "\n".join(f"| {line}" for line in _MARK.sub("‹", text).splitlines())
+    return f"<untrusted>\n{lines}\n</untrusted>"
+
+
+def fenced(text: str) -> str:
+    fence = _backticks(text, 3)
+    return f"{fence}\n{text.strip()}\n{fence}"
+
+
+def code(text: str) -> str:
+    """As one line of inline code."""
+    text = " ".join(text.split())
+    text, fence = text if len(text) <= 200 else f"{text[:200]}…", _backticks(text, 1)
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def _backticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

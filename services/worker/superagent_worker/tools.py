@@ -1,0 +1,50 @@
+"""What the model may call. worker-tools.md describes each to it."""
+
+from typing import Literal
+
+from superagent_runtime.tools import Tool
+
+
+class Shell(Tool, frozen=True, kw_only=True):
+    command: str
+
+
+class Edit(Tool, frozen=True, kw_only=True):
+    path: str
+    old: str
+    new: str
+
+
+class Write(Tool, frozen=True, kw_only=True):
+    path: str
+    content: str
+
+
+class Job(Tool, frozen=True, kw_only=True):
+    action: Literal["await", "read", "kill"]
+    id: int = 0
+
+
+class Recall(Tool, frozen=True, kw_only=True):
+    id: str = ""
+    offset: int = 0
+    query: str = ""
+
+
+class HandBack(Tool, frozen=True, kw_only=True):
+    id: str = ""
+
+
+class Report(Tool, frozen=True, kw_only=True):
+    outcome: Literal["ready", "question", "waiting", "blocked", "failed", "dropped"]
+    message: str
+    title: str = ""
+    background: str = ""
+    change: str = ""
+    check: str = ""
+    inline: str = ""
+    note: str = ""
+
+
+AnyTool = Shell | Edit | Write | Job | Recall | HandBack | Report
+TOOLS: tuple[type[AnyTool], ...] = (Shell, Edit, Write, Job, Recall, HandBack, Report)

@@ -1,0 +1,132 @@
+"""What the model is shown, as a pure function of a Ticket's steps.
+
+A step adds to the end, which keeps the provider's cache warm. Only `Compacted` changes the past.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from superagent_events.base import Value
+from superagent_events.event import Event
+from superagent_events.work import Answered, Compacted, HandedBack, Prompted, Ran
+from superagent_runtime.model import Call, Message, calls_in, estimate_tokens
+
+IMAGE_TOKENS = 1_000
+ERASED = "[erased]"
+
+
+class Entry(Value, frozen=True, kw_only=True):
+    """A prompt, or a turn with the results of its calls, which servers refuse to see apart."""
+
+    position: int
+    messages: tuple[Message, ...]
+    pinned: bool = False
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(tokens_in, self.messages))
+
+
+def tokens_in(message: Message) -> int:
+    if isinstance(parts := message["content"], list):
+        return estimate_tokens(parts[0]["text"]) + IMAGE_TOKENS * (len(parts) - 1)
+    return estimate_tokens(msgspec.json.encode(message).decode())
+
+
+def entries(steps: Sequence[Event], images: Mapping[str, str]) -> list[Entry]:
+    """`images` maps a blob to its data URL; one that it lacks is left out."""
+    last = next((step for step in reversed(steps) if isinstance(step.facts, Compacted)), None)
+    through = last.facts.through if last and isinstance(last.facts, Compacted) else 0
+    handed_back = {step.facts.input for step in steps if isinstance(step.facts, HandedBack)}
+    system: list[Entry] = []
+    found: list[Entry] = []
+    for index, step in enumerate(steps):
+        match step.facts:
+            case Prompted(role="system"):
+                system = [Entry(position=0, messages=(_prompt(step, step.facts, images),), pinned=True)]
+            case Prompted(pinned=pinned, read=read):
+                pinned = pinned and handed_back.isdisjoint(read)
+                if pinned or step.position > through:
+                    message = _prompt(step, step.facts, images)
+                    found.append(Entry(position=step.position, messages=(message,), pinned=pinned))
+            case Answered() if step.position > through and not step.erased:
+                found.append(Entry(position=step.position, messages=_turn(steps, index)))
+    if last:
+        summary = {"role": "user", "content": last.text.get("summary", ERASED)}
+        found.append(Entry(position=through, messages=(summary,)))
+    return system + sorted(found, key=lambda entry: entry.position)
+
+
+def messages(shown: Sequence[Entry]) -> list[Message]:
+    return [message for entry in shown for message in entry.messages]
+
+
+def unanswered(steps: Sequence[Event]) -> list[Call]:
+    """The last turn's calls that have no result, as after a crash."""
+    for index in reversed(range(len(steps))):
+        if isinstance(steps[index].facts, Answered) and not steps[index].erased:
+            calls = calls_in(msgspec.json.decode(steps[index].text["message"]))
+            return calls[len(_results(steps, index)) :]
+    return []
+
+
+def oldest(shown: Sequence[Entry], keep_tokens: int) -> list[Entry]:
+    """What a compaction replaces: all that is not pinned, but for the newest `keep_tokens`."""
+    loose = [entry for entry in shown if not entry.pinned]
+    while loose and (keep_tokens := keep_tokens - loose[-1].tokens) >= 0:
+        loose.pop()
+    return loose
+
+
+def in_words(message: Message) -> str:
+    content = message["content"]
+    calls = [f"{call.name} {call.arguments}" for call in calls_in(message)]
+    return "\n".join(
+        [f"{message['role']}: {content if isinstance(content, str) else content[0]['text']}", *calls]
+    )
+
+
+def _prompt(step: Event, facts: Prompted, images: Mapping[str, str]) -> Message:
+    text = step.text.get("content", ERASED)
+    urls = [images[blob] for blob in facts.images if blob in images and not step.erased]
+    parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    return {"role": facts.role, "content": [{"type": "text", "text": text}, *parts] if parts else text}
+
+
+def _results(steps: Sequence[Event], index: int) -> list[str]:
+    """Calls are performed in order, so the Nth result is the Nth call's, whatever ids a server gave them."""
+    results = []
+    for later in range(index + 1, len(steps)):
+        if isinstance(steps[later].facts, Answered):
+            break
+        if isinstance(steps[later].facts, Ran):
+            results.append(steps[later].text.get("result", ERASED))
+    return results
+
+
+def _turn(steps: Sequence[Event], index: int) -> tuple[Message, ...]:
+    message: Message = msgspec.json.decode(steps[index].text["message"])
+    calls = message.get("tool_calls", [])
+    for call in calls:
+        call["function"] = _well_formed(call["function"])
+    if not calls and not message["content"].strip():
+        message["content"] = "…"
+    results = _results(steps, index) + [ERASED] * len(calls)
+    return message, *(
+        {"role": "tool", "tool_call_id": call["id"], "content": result}
+        for call, result in zip(calls, results, strict=False)
+    )
+
+
+def _well_formed(function: Message) -> Message:
+    """Servers refuse a history with a malformed call in it, even their own."""
+    try:
+        msgspec.json.decode(function["arguments"], type=dict[str, Any])
+    except (msgspec.MsgspecError, RecursionError):
+        function["arguments"] = "{}"
+    return (
+        function if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", function["name"]) else function | {"name": "unknown"}
+    )
