@@ -1,0 +1,110 @@
+"""A message as an event carries it, and as the REST API does. The two differ in nearly every name."""
+
+import json
+from datetime import datetime
+
+from superagent_sim.feishu.chats import Message, Person
+from superagent_sim.server import Json
+
+TENANT = "2ca1d211f64f6438"
+
+
+def event(message: Message) -> Json:
+    feishu, sender = message.chat.feishu, message.sender
+    mentions = [
+        {"key": f"@_user_{n}", "id": _ids(each), "name": each.name, "tenant_key": TENANT}
+        for n, each in enumerate(message.mentions, 1)
+    ]
+    return {
+        "schema": "2.0",
+        "header": {
+            "event_id": feishu.new_id("ev")[3:],
+            "event_type": "im.message.receive_v1",
+            "create_time": _milliseconds(feishu.now()),
+            "token": feishu.verification_token,
+            "app_id": feishu.app_id,
+            "tenant_key": TENANT,
+        },
+        "event": {
+            "sender": {
+                "sender_id": _ids(sender),
+                "sender_type": "bot" if sender.app_id else "user",
+                "tenant_key": TENANT,
+            },
+            "message": {
+                **_common(message),
+                "chat_type": "p2p" if message.chat.mode == "p2p" else "group",
+                "message_type": message.type,
+                "content": _content(message),
+                **({"mentions": mentions} if mentions else {}),
+            },
+        },
+    }
+
+
+def item(message: Message, *, named: bool = False) -> Json:
+    sender = {
+        **_id(message.sender),
+        "sender_type": "app" if message.sender.app_id else "user",
+        "tenant_key": TENANT,
+        **({"sender_name": message.sender.name} if named else {}),
+    }
+    mentions = [
+        {"key": f"@_user_{n}", **_id(each), "name": each.name, "tenant_key": TENANT}
+        for n, each in enumerate(message.mentions, 1)
+    ]
+    position = f"openChatId={message.chat.id}&position={message.chat.messages.index(message) + 1}"
+    return {
+        **_common(message),
+        "msg_type": message.type,
+        "deleted": message.recalled,
+        "updated": message.edited_at is not None,
+        "sender": sender,
+        "body": {"content": "This message was recalled" if message.recalled else _content(message)},
+        "message_app_link": f"https://applink.feishu.cn/client/chat/open?{position}",
+        **({"mentions": mentions} if mentions and not message.recalled else {}),
+    }
+
+
+def inside(bundle: Message, *, named: bool) -> list[Json]:
+    """All that a forwarded bundle holds, at any depth, as one flat list."""
+    return [
+        each
+        for held in bundle.forwarded
+        for each in (item(held, named=named) | {"upper_message_id": bundle.id}, *inside(held, named=named))
+    ]
+
+
+def _common(message: Message) -> Json:
+    links = {
+        "root_id": message.root and message.root.id,
+        "parent_id": message.parent and message.parent.id,
+        "thread_id": message.topic,
+    }
+    return {
+        "message_id": message.id,
+        "chat_id": message.chat.id,
+        "create_time": _milliseconds(message.at),
+        "update_time": _milliseconds(message.edited_at or message.at),
+        **{name: id for name, id in links.items() if id},
+    }
+
+
+def _content(message: Message) -> str:
+    return (
+        message.content
+        if isinstance(message.content, str)
+        else json.dumps(message.content, ensure_ascii=False)
+    )
+
+
+def _ids(person: Person) -> Json:
+    return {"open_id": person.id, "union_id": f"on{person.id[2:]}", "user_id": None}
+
+
+def _id(person: Person) -> Json:
+    return {"id": person.app_id or person.id, "id_type": "app_id" if person.app_id else "open_id"}
+
+
+def _milliseconds(moment: datetime) -> str:
+    return str(round(moment.timestamp() * 1000))
