@@ -1,0 +1,1 @@
+"""The Source for Feishu and Lark."""

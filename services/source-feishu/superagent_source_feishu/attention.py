@@ -1,0 +1,72 @@
+"""Which conversations are going on, and which messages something will read. No I/O."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from superagent_events.base import Value
+from superagent_events.gate import judge, unheard
+from superagent_events.ticket import Ticket
+from superagent_events.triggers import Trigger
+from superagent_events.world import World
+
+PAUSE_MAX = timedelta(minutes=30)
+"""After so long a silence, a direct chat starts afresh unless work there is unfinished."""
+
+
+class Previous(Value, frozen=True, kw_only=True):
+    """The message just before, in a direct chat."""
+
+    thread: str
+    at: datetime
+
+
+def going_on(world: World, place: str, tickets: Iterable[Ticket] | None = None) -> list[str]:
+    """The Threads there that wait for a Decision or have an open Ticket. The last to move comes last."""
+    pending = (each for each in world.pending.values() if each.heard.trigger.place == place)
+    moves = [(each.at, each.heard.thread) for each in pending]
+    for ticket in world.open_tickets() if tickets is None else tickets:
+        moves += [(ticket.active_at, each.thread) for each in ticket.subscriptions if each.place == place]
+    return [thread for _, thread in sorted(moves)]
+
+
+def is_urgent(world: World, place: str) -> bool:
+    """Work is under way, so a missed `stop` matters; or a rule waits for bots, which may raise no event."""
+    working = (ticket for ticket in world.open_tickets() if ticket.state != "waiting")
+    busy = any(each.place == place for ticket in working for each in ticket.subscriptions)
+    return busy or any(rule.bots and place in rule.listen for rule in world.policy.rules)
+
+
+def continued_thread(world: World, trigger: Trigger, previous: Previous | None) -> str | None:
+    """The Thread that a plain message in a direct chat carries on, if any.
+
+    A pull request that merely awaits review holds no later request in its Thread, where one `stop`
+    would end both.
+    """
+    tickets, place = world.open_tickets(), trigger.place
+    named = [each for each in tickets if each.id in trigger.tickets]
+    if theirs := [each.thread for ticket in named for each in ticket.subscriptions if each.place == place]:
+        return theirs[0]
+    unfinished = going_on(world, place, (each for each in tickets if not _awaits_review(world, each)))
+    last = [previous.thread] if previous else []
+    recent = last if previous and trigger.written_at - previous.at <= PAUSE_MAX else []
+    best_first = [*(each for each in last if each in unfinished), *recent, *unfinished[::-1]]
+    if trigger.command == "stop":
+        best_first.sort(key=lambda thread: thread not in unfinished)
+    if trigger.command:
+        best_first += [*going_on(world, place)[::-1], *last]
+    return next(iter(best_first), None)
+
+
+def _awaits_review(world: World, ticket: Ticket) -> bool:
+    return ticket.state == "waiting" and ticket.outcome == "ready" and not world.effects_of(ticket.id)
+
+
+def is_unheard(world: World, trigger: Trigger) -> bool:
+    """The agent's own, or older than its watch."""
+    return unheard(trigger, world.policy, world.places[trigger.place].since) is not None
+
+
+def will_be_read(world: World, trigger: Trigger, thread: str) -> bool:
+    """Whether a model may come to see it. Only then is it worth a download."""
+    admitted = judge(trigger, world.policy, world.pins, None).verdict != "ignored"
+    return admitted or thread in going_on(world, trigger.place)

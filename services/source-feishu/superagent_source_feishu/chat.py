@@ -1,0 +1,112 @@
+"""One watched chat: takes its events in order, and reads its history for what they missed."""
+
+import asyncio
+import contextlib
+from datetime import datetime, timedelta
+
+import msgspec
+from msgspec.structs import replace
+
+from superagent_runtime.runtime import Runtime
+from superagent_source_feishu.api import OUTSIDE_CHAT, Api, RefusedError
+from superagent_source_feishu.attention import going_on
+from superagent_source_feishu.history import History
+from superagent_source_feishu.intake import Intake
+from superagent_source_feishu.message import Message
+from superagent_source_feishu.triggers import name_of, root_of
+
+OVERLAP = timedelta(seconds=60)
+"""A message may show in history a little after the time that it bears."""
+TOPIC_LIFE = timedelta(days=3)
+TOPICS_MAX = 20
+
+Topics = dict[str, datetime]
+
+
+class Chat:
+    """Hold `turn` while using it."""
+
+    def __init__(self, runtime: Runtime, api: Api, id: str) -> None:
+        self._runtime, self._api, self._id = runtime, api, id
+        self._names: dict[str, str] = {}
+        self.place = name_of(id)
+        self.turn = asyncio.Lock()
+
+    async def remember_kind(self, *, direct: bool) -> None:
+        """History does not say whether a chat is a direct one."""
+        await self._runtime.cursors.set(f"{self.place}:kind", "direct" if direct else "group")
+
+    async def hear(self, message: Message) -> None:
+        history = History(self._api, self._id, direct=message.direct)
+        if message.topic:
+            await self._note_topics([message])
+        # Events name no sender, give a bot an id that no Policy uses, and come again after a recall.
+        late = await self._api.now() - message.written_at > timedelta(seconds=10)
+        if late or not message.by_person or message.sender not in self._names:
+            message = await history.message(message.id) or message
+            self._names[message.sender] = message.sender_name
+        named = replace(message, sender_name=self._names[message.sender])
+        await Intake(self._runtime, self._api, await self._api.bot(), history).take(named)
+
+    async def read(self) -> bool:
+        """Logs what was written since the last reading. Whether events had missed any of it."""
+        runtime, bot, started = self._runtime, await self._api.bot(), await self._api.now()
+        since = runtime.live.world.places[self.place].since
+        mark = await runtime.cursors.get(f"{self.place}:read")
+        start = max(since, datetime.fromisoformat(mark) - OVERLAP) if mark else since
+        history, missed = History(self._api, self._id, direct=await self._is_direct()), False
+        runtime.pulse.troubles.pop(trouble := f"{self.place} history", None)
+        try:
+            messages = await self._written(history, start)
+        except RefusedError as error:
+            # Reading again would not help, and holding the chat back would silence the agent there.
+            if error.code not in OUTSIDE_CHAT:
+                runtime.pulse.troubles[trouble] = f"{error} Run `superagent doctor`."
+                return False
+            messages = []
+        intake = Intake(runtime, self._api, bot, history)
+        for message in messages:
+            if message.sender_name:
+                self._names[message.sender] = message.sender_name
+            missed |= await intake.take(message) and message.by_person
+        await runtime.cursors.set(f"{self.place}:read", started.isoformat())
+        return missed
+
+    async def _written(self, history: History, start: datetime) -> list[Message]:
+        """No call lists a chat together with its topics, so the likely ones are read one by one."""
+        listed = await history.back_to(start)
+        lively = await self._note_topics(listed)
+        topics = {topic for topic, at in lively.items() if at >= start - TOPIC_LIFE}
+        topics |= {each.topic for each in listed if each.topic and each.written_at >= start}
+        roots = set(map(root_of, going_on(self._runtime.live.world, self.place)))
+        older = [await history.message(root) for root in roots - {each.id for each in listed}]
+        topics |= {
+            each.topic for each in (*listed, *older) if each and each.topic and {each.id, each.root} & roots
+        }
+        for topic in sorted(topics):
+            with contextlib.suppress(RefusedError):  # The topic was deleted.
+                listed += await history.back_to(start, topic)
+        await self._note_topics(listed)
+        fresh = {each.id: each for each in listed if (each.edited_at or each.written_at) >= start}
+        return sorted(fresh.values(), key=lambda each: each.written_at)
+
+    async def _note_topics(self, messages: list[Message]) -> Topics:
+        """Keeps the topics that were last written in, and when."""
+        name = f"{self.place}:topics"
+        known = msgspec.json.decode(await self._runtime.cursors.get(name) or "{}", type=Topics)
+        moves = [(at, topic) for topic, at in known.items()]
+        moves += [(each.written_at, each.topic) for each in messages if each.topic]
+        latest = {topic: at for at, topic in sorted(moves)}
+        kept = dict(sorted(latest.items(), key=lambda each: each[1])[-TOPICS_MAX:])
+        if kept != known:
+            await self._runtime.cursors.set(name, msgspec.json.encode(kept).decode())
+        return kept
+
+    async def _is_direct(self) -> bool:
+        if kind := await self._runtime.cursors.get(f"{self.place}:kind"):
+            return kind == "direct"
+        with contextlib.suppress(RefusedError):
+            direct = (await self._api.get(f"/im/v1/chats/{self._id}")).get("chat_mode") == "p2p"
+            await self.remember_kind(direct=direct)
+            return direct
+        return False

@@ -1,0 +1,155 @@
+"""What a reader sees in a message, and which of it is the writer's own words."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+import msgspec
+
+from superagent_events.base import Value
+from superagent_source_feishu.message import Mention, Message
+
+FORWARD = "merge_forward"
+EVERYONE = Mention(key="@_all", id="all", name="all")
+
+_PLACEHOLDER = re.compile(r"(@_user_[0-9]+|@_all(?![A-Za-z0-9_]))")
+_INVISIBLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f\xad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e0fff]"
+)
+_LABELS = {
+    FORWARD: "forwarded messages",
+    "audio": "voice message",
+    "interactive": "card",
+    "media": "video",
+    "share_chat": "a group's card",
+    "share_user": "a person's card",
+}
+
+
+class File(Value, frozen=True, kw_only=True):
+    kind: Literal["image", "file"]
+    key: str
+    name: str
+
+
+class Shown(Value, frozen=True, kw_only=True):
+    """On the page, but not something that the writer says: code, an emoji, a link's address."""
+
+    text: str
+
+
+Piece = str | Shown | Mention | File
+
+
+class Content(Value, frozen=True, kw_only=True):
+    body: str
+    words: str
+    """Without mentions, code and files."""
+    mentioned: tuple[str, ...]
+    """Ids. A mention of everyone is not among them."""
+    opens_with_mention: bool
+    files: tuple[File, ...]
+
+
+def read_content(message: Message) -> Content:
+    """A mention counts only where Feishu vouches for it and it stands in this message's own text."""
+    mentions = {name: each for each in message.mentions for name in (each.key, each.id) if name}
+    mentions |= {"@_all": EVERYONE, "all": EVERYONE}
+    pieces = list(_pieces(message.type, _object(message.content), mentions))
+    body = visible("".join(map(_shown, pieces))).strip()
+    first = next((each for each in pieces if _shown(each).strip()), None)
+    people = [each for each in pieces if isinstance(each, Mention) and each != EVERYONE]
+    return Content(
+        body=body or f"[{_LABELS.get(message.type, message.type[:40])}]",
+        words=visible("".join(each if isinstance(each, str) else " " for each in pieces)).strip(),
+        mentioned=tuple(each.id for each in people),
+        opens_with_mention=first in people,
+        files=tuple(each for each in pieces if isinstance(each, File) and each.key),
+    )
+
+
+def visible(text: str) -> str:
+    return _INVISIBLE.sub("", text)
+
+
+def _shown(piece: Piece) -> str:
+    match piece:
+        case Mention(name=name):
+            return f"@{name}"
+        case File(kind="image"):
+            return "[image]"
+        case File(name=name):
+            return f"[file: {name}]"
+        case Shown(text=text):
+            return text
+        case _:
+            return piece
+
+
+def _pieces(type: str, content: dict[str, Any], mentions: dict[str, Mention]) -> Iterable[Piece]:
+    match type:
+        case "text":
+            parts = _PLACEHOLDER.split(_string(content, "text"))
+            return [mentions.get(part, part) if index % 2 else part for index, part in enumerate(parts)]
+        case "post" | "interactive":
+            return _document(content, mentions)
+        case "image" | "file":
+            return _node({**content, "tag": "img" if type == "image" else "file"}, mentions)
+        case _:
+            return []
+
+
+def _document(content: dict[str, Any], mentions: dict[str, Mention]) -> Iterator[Piece]:
+    """Rich text, or a card, which Feishu hands to apps in the same form."""
+    plain = "content" in content or "elements" in content
+    document = content if plain else next(iter(_objects(list(content.values()))), {})
+    rows = document.get("content") or document.get("elements")
+    yield _string(document, "title") + "\n"
+    for row in rows if isinstance(rows, list) else []:
+        for node in _objects(row):
+            yield from _node(node, mentions)
+        yield "\n"
+    for file in _objects(content.get("files")):
+        yield from (*_node({**file, "tag": "file"}, mentions), "\n")
+
+
+def _node(node: dict[str, Any], mentions: dict[str, Mention]) -> list[Piece]:
+    text = _string(node, "text")
+    match node.get("tag"):
+        case "at":
+            return [mentions.get(_string(node, "user_id")) or Shown(text=f"@{_string(node, 'user_name')}")]
+        case "a" if visible(text) and (href := _string(node, "href")) not in ("", text):
+            return [text, Shown(text=f" ({href})")]
+        case "img":
+            return [File(kind="image", key=_string(node, "image_key"), name="image")]
+        case "file":
+            name = visible(_string(node, "file_name"))[:200] or "file"
+            return [File(kind="file", key=_string(node, "file_key"), name=name)]
+        case "code_block":
+            fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", f"{text} `")))
+            return [Shown(text=f"{fence}{_string(node, 'language').lower()}\n{text.rstrip()}\n{fence}")]
+        case "emotion":
+            return [Shown(text=f"[{_string(node, 'emoji_type')}]")]
+        case "media":
+            return [Shown(text="[video]")]
+        case "hr":
+            return [Shown(text="---")]
+        case _:
+            return [text]
+
+
+def _object(content: str) -> dict[str, Any]:
+    """Some types, such as a forwarded bundle, have a fixed phrase where others have JSON."""
+    try:
+        return msgspec.json.decode(content, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        return {}
+
+
+def _objects(value: object) -> list[dict[str, Any]]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def _string(node: dict[str, Any], key: str) -> str:
+    value = node.get(key)
+    return value if isinstance(value, str) else ""

@@ -1,0 +1,49 @@
+"""Stores a message's images and files as blobs."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from superagent_events.triggers import Attachment
+from superagent_runtime.delivery import RateLimitedError
+from superagent_runtime.errors import UserError
+from superagent_runtime.runtime import Runtime
+from superagent_runtime.tasks import complain
+from superagent_source_feishu.api import Api, UnavailableError
+from superagent_source_feishu.content import File
+from superagent_source_feishu.triggers import FILES_MAX, unfetched
+
+FILE_MAX_BYTES = 10 * 1024 * 1024
+
+
+async def fetch_files(
+    runtime: Runtime, api: Api, message: str, files: Sequence[File]
+) -> tuple[Attachment, ...]:
+    """One that is too large or cannot be had gets no blob, and holds up nothing."""
+    return tuple([await _fetch(runtime, api, message, file) for file in files[:FILES_MAX]])
+
+
+async def _fetch(runtime: Runtime, api: Api, message: str, file: File) -> Attachment:
+    path = f"/im/v1/messages/{message}/resources/{quote(file.key[:200], safe='')}"
+    try:
+        fetched = await _download(api, path, file.kind)
+    except UserError as error:
+        complain(f"downloading from {message}", error)
+        fetched = None
+    if fetched is None:
+        return unfetched(file)
+    content, media_type = fetched
+    if file.kind == "file":
+        media_type = unfetched(file).media_type
+        with contextlib.suppress(UnicodeDecodeError):  # A log is text like any other, secrets and all.
+            content = (await asyncio.to_thread(runtime.secrets.mask, content.decode())).encode()
+    return Attachment(media_type=media_type[:100], blob=await runtime.blobs.put(content))
+
+
+async def _download(api: Api, path: str, kind: str) -> tuple[bytes, str] | None:
+    try:
+        return await api.download(path, kind, FILE_MAX_BYTES)
+    except (UnavailableError, RateLimitedError):
+        await asyncio.sleep(1)
+        return await api.download(path, kind, FILE_MAX_BYTES)

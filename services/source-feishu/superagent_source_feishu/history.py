@@ -1,0 +1,71 @@
+"""Reading messages back from Feishu."""
+
+import contextlib
+from collections.abc import Iterator
+from datetime import datetime
+
+from superagent_runtime.tasks import complain
+from superagent_source_feishu.api import Api, Json, RefusedError
+from superagent_source_feishu.message import MalformedError, Message, from_history
+
+PAGE = 50
+
+
+class History:
+    """One chat's. Lists come oldest first, and include what was recalled."""
+
+    def __init__(self, api: Api, chat: str, *, direct: bool) -> None:
+        self._api, self._chat, self._direct = api, chat, direct
+
+    async def message(self, id: str) -> Message | None:
+        """None if the app may not read it."""
+        return next((each for each in await self._get(id) if each.id == id and each.chat == self._chat), None)
+
+    async def inside(self, bundle: Message) -> list[Message]:
+        """What was forwarded, with what bundles inside it hold."""
+        held = [each for each in await self._get(bundle.id) if each.inside and not each.recalled]
+        return sorted(held, key=lambda each: each.written_at)
+
+    async def back_to(self, moment: datetime, topic: str | None = None) -> list[Message]:
+        """All from that moment on, and the rest of that page. In a chat, that leaves out topics' replies."""
+        found: list[Message] = []
+        async for page in self._api.pages("/im/v1/messages", **self._query(topic)):
+            found += self._read(page)
+            if found and found[-1].written_at < moment:
+                break
+        return found[::-1]
+
+    async def before(self, message: Message) -> list[Message]:
+        """A page of what precedes it, in its topic or else in the chat."""
+        if message.topic and message.root:
+            listed = await self.back_to(message.written_at, message.topic)
+        else:
+            end = int(message.written_at.timestamp()) + 1
+            page = await self._api.get("/im/v1/messages", end_time=end, **self._query(None))
+            listed = list(self._read(page.get("items") or []))[::-1]
+        ids = [each.id for each in listed]
+        if message.id in ids:
+            return listed[: ids.index(message.id)]
+        return [each for each in listed if each.written_at < message.written_at]
+
+    async def _get(self, id: str) -> list[Message]:
+        with contextlib.suppress(RefusedError):
+            found = await self._api.get(f"/im/v1/messages/{id}", with_sender_name="true")
+            return list(self._read(found.get("items") or []))
+        return []
+
+    def _query(self, topic: str | None) -> dict[str, str | int]:
+        return {
+            "container_id_type": "thread" if topic else "chat",
+            "container_id": topic or self._chat,
+            "sort_type": "ByCreateTimeDesc",
+            "page_size": PAGE,
+            "with_sender_name": "true",
+        }
+
+    def _read(self, items: list[Json]) -> Iterator[Message]:
+        for item in items:
+            try:
+                yield from_history(item, direct=self._direct)
+            except MalformedError as error:  # One such message must not hold up its chat for ever.
+                complain(f"reading {self._chat}", error)

@@ -1,0 +1,180 @@
+"""Logs a message as a Trigger, after whatever a reader would need beside it."""
+
+import contextlib
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from superagent_events.event import Draft, Event
+from superagent_events.triggers import Trigger
+from superagent_events.words import language_of
+from superagent_runtime.runtime import Runtime
+from superagent_source_feishu.api import Api, RefusedError
+from superagent_source_feishu.attention import Previous, continued_thread, is_unheard, will_be_read
+from superagent_source_feishu.content import FORWARD, Content, read_content
+from superagent_source_feishu.files import fetch_files
+from superagent_source_feishu.history import History
+from superagent_source_feishu.message import Message
+from superagent_source_feishu.triggers import (
+    Bot,
+    draft_of,
+    files_in,
+    forwarded_draft,
+    forwarded_id,
+    id_in,
+    name_of,
+    revised,
+    root_of,
+    thread_under,
+    trigger_of,
+    why_left_out,
+)
+
+THREAD_MAX = 20
+JUST_BEFORE_MAX = 5
+JUST_BEFORE = timedelta(hours=24)
+DEPTH_MAX = 3
+"""An earlier message that was missed may be a request too, with earlier messages of its own."""
+
+
+class Intake:
+    """For one chat, which is already watched. Take one message at a time."""
+
+    def __init__(self, runtime: Runtime, api: Api, bot: Bot, history: History) -> None:
+        self._runtime, self._api, self._bot, self._history = runtime, api, bot, history
+
+    async def take(self, message: Message, depth: int = 0) -> bool:
+        """Whether it was news: not logged before, or edited so that it now addresses the agent."""
+        if why_left_out(message):
+            return False
+        content = read_content(message)
+        trigger = trigger_of(message, content, self._bot)
+        first = await self._logged(message.id)
+        if first is None:
+            await self._runtime.send(await self._draft(message, content, trigger, depth))
+            return True
+        assert isinstance(first.facts, Trigger)
+        adds_mention = trigger.addressed == "agent" and first.facts.addressed != "agent"
+        if not adds_mention or await self._runtime.log.known([f"{first.id}:mention"]):
+            return False
+        at = message.edited_at or await self._api.now()
+        draft = await self._draft(message, content, replace(trigger, written_at=at), depth)
+        await self._runtime.send(revised(draft, "mention", at, adds_mention=True))
+        return True
+
+    async def _draft(self, message: Message, content: Content, trigger: Trigger, depth: int) -> Draft:
+        world, thread = self._runtime.live.world, await self._thread(message)
+        read = will_be_read(world, trigger, thread)
+        if is_unheard(world, trigger) or not (read or trigger.addressed == "agent"):
+            return draft_of(message, content, trigger, thread)
+        before = await self._before(message) if depth < DEPTH_MAX else None
+        if message.direct and not message.root:
+            thread = await self._continued(trigger, before or [], depth) or thread
+        if read:
+            files = await fetch_files(self._runtime, self._api, message.id, content.files)
+            trigger = replace(trigger, attachments=files)
+        if before is not None:
+            earlier = await self._earlier(message, thread, before)
+            context = [id for each in earlier for id in await self._bring(each, depth, download=read)]
+            context += await self._unpack(message, thread) if read else []
+            trigger = replace(trigger, context=tuple(context))
+            if not content.words:  # A bare mention or a screenshot is answered in the language around it.
+                around = " ".join(read_content(each).words for each in earlier)
+                trigger = replace(trigger, language=language_of(around))
+        return draft_of(message, content, trigger, thread)
+
+    async def _thread(self, message: Message) -> str:
+        """A reply shares its root's Thread. That root may itself have carried on an earlier one."""
+        if message.root is None:
+            return thread_under(message.chat, message.id)
+        if (logged := await self._logged(message.root)) and logged.thread:
+            return logged.thread
+        # Somebody may have opened a topic on a reply, such as the agent's.
+        root = await self._history.message(message.root) if message.topic else None
+        if root and root.root:
+            return await self._thread(replace(root, topic=None))
+        return thread_under(message.chat, message.root)
+
+    async def _before(self, message: Message) -> list[Message] | None:
+        """None if the app may not read history. The log's own copy of the Thread then has to do."""
+        with contextlib.suppress(RefusedError):
+            return await self._history.before(message)
+        return None
+
+    async def _continued(self, trigger: Trigger, before: list[Message], depth: int) -> str | None:
+        previous = None
+        for each in [each for each in before if not why_left_out(each)][-JUST_BEFORE_MAX:]:
+            if each.written_at >= self._runtime.live.world.places[trigger.place].since:
+                await self.take(each, depth + 1)
+                if (logged := await self._logged(each.id)) and logged.thread:
+                    previous = Previous(thread=logged.thread, at=each.written_at)
+        return continued_thread(self._runtime.live.world, trigger, previous)
+
+    async def _earlier(self, message: Message, thread: str, before: list[Message]) -> list[Message]:
+        """Its Thread so far and, if it is no reply, the few just before it. What it quotes comes last."""
+        logged = await self._runtime.log.select(thread=thread, types=[Trigger], last=THREAD_MAX)
+        ids = [id_in(each.id).partition(":")[0] for each in logged]
+        if message.root:
+            ids += [each.id for each in before if each.root == message.root]
+        at_hand = {each.id: each for each in before}
+        ids = [
+            root_of(thread),
+            message.root or "",
+            *list(dict.fromkeys(ids))[-THREAD_MAX:],
+            message.parent or "",
+        ]
+        if not message.root:
+            recent = [each for each in before if message.written_at - each.written_at <= JUST_BEFORE]
+            ids += [each.id for each in recent if not why_left_out(each)][-JUST_BEFORE_MAX:]
+        wanted = [id for id in dict.fromkeys(ids) if id not in ("", message.id)]
+        found = [at_hand.get(id) or await self._history.message(id) for id in wanted]
+        seen_until = message.edited_at or message.written_at
+        earlier = [
+            each for each in found if each and not why_left_out(each) and each.written_at <= seen_until
+        ]
+        order = {id: index for index, id in enumerate(at_hand)}
+        # In a topic every reply has the root for its parent, which is no quotation.
+        quoted = None if message.topic and message.parent == message.root else message.parent
+        return sorted(earlier, key=lambda each: (each.id == quoted, each.written_at, order.get(each.id, -1)))
+
+    async def _bring(self, message: Message, depth: int, *, download: bool) -> list[str]:
+        """The ids under which the log has this earlier message as it now reads."""
+        await self.take(message, depth + 1)
+        logged = await self._runtime.log.get(name_of(message.id))
+        if not (logged and logged.thread and isinstance(logged.facts, Trigger)):
+            return []
+        if logged.erased or not download:
+            return [logged.id]
+        return [await self._latest(message, logged), *await self._unpack(message, logged.thread)]
+
+    async def _latest(self, message: Message, logged: Event) -> str:
+        """Chatter is logged without its files, and an edit raises no event. A revision makes up for both."""
+        first = logged.facts
+        assert isinstance(first, Trigger) and logged.thread
+        content, at = read_content(message), message.edited_at or message.written_at
+        edited = message.edited_at and self._runtime.secrets.mask(content.body) != logged.text.get("body")
+        revision = f"{at.timestamp():.3f}"
+        if not edited and all(each.blob for each in first.attachments):
+            return logged.id
+        if await self._runtime.log.known([name := f"{logged.id}:{revision}"]):
+            return name
+        files = await fetch_files(self._runtime, self._api, message.id, content.files)
+        if not edited and files == first.attachments:
+            return logged.id
+        draft = draft_of(message, content, replace(first, attachments=files), logged.thread)
+        return (await self._runtime.send(revised(draft, revision, at, adds_mention=False))).id
+
+    async def _unpack(self, message: Message, thread: str) -> list[str]:
+        if message.type != FORWARD:
+            return []
+        if not await self._runtime.log.known([forwarded_id(message)]):
+            if not (inside := await self._history.inside(message)):
+                return []
+            # Feishu serves these files under the bundle's id, if at all.
+            files = await fetch_files(self._runtime, self._api, message.id, files_in(inside))
+            await self._runtime.send(forwarded_draft(message, inside, files, thread, self._bot))
+        return [forwarded_id(message)]
+
+    async def _logged(self, message: str) -> Event | None:
+        events = await self._runtime.log.select(ids=[name_of(message)], types=[Trigger])
+        return events[0] if events else None

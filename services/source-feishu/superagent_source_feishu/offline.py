@@ -1,0 +1,35 @@
+"""What `superagent gate` makes of a raw event, with no network and no secrets."""
+
+from superagent_events.event import Draft
+from superagent_runtime.errors import UserError
+from superagent_runtime.settings import Config, FeishuSettings
+from superagent_source_feishu.content import read_content
+from superagent_source_feishu.message import RECEIVED, from_event, read_notice
+from superagent_source_feishu.triggers import Bot, draft_of, thread_under, trigger_of, why_left_out
+
+
+def read_payload(config: Config, event: str | None, body: bytes) -> Draft | str:
+    """The Trigger, or why this event is none. It has no context, since that takes the network."""
+    notice = read_notice(body)
+    if notice.encrypt is not None:
+        raise UserError(
+            "The event is encrypted, and this command uses no secrets. Give it the decrypted JSON."
+        )
+    if not notice.name:
+        raise UserError("Not a Feishu event: it has no `header.event_type`.")
+    if event and event != notice.name:
+        raise UserError(f"--event says {event}, but this event is {notice.name[:80]}. Leave --event out.")
+    if notice.name != RECEIVED:
+        return f"{notice.name[:80]} is not a message; only {RECEIVED} makes a Trigger."
+    message = from_event(notice)
+    if reason := why_left_out(message):
+        return reason
+    settings, content = config.feishu or FeishuSettings(app_id=""), read_content(message)
+    if content.mentioned and not message.direct and not settings.bot_open_id:
+        raise UserError(
+            "Set feishu.bot_open_id in the config: without the network, nothing else tells whether this "
+            "mention is of the agent. `superagent doctor` prints it."
+        )
+    bot = Bot(app_id=settings.app_id, open_id=settings.bot_open_id or "", api_url=settings.api_url)
+    thread = thread_under(message.chat, message.root or message.id)
+    return draft_of(message, content, trigger_of(message, content, bot), thread)

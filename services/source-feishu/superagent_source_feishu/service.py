@@ -1,0 +1,45 @@
+"""Wires the Source together."""
+
+import contextlib
+import socket
+
+from superagent_runtime.errors import UserError
+from superagent_runtime.runtime import Runtime
+from superagent_runtime.settings import FeishuSettings
+from superagent_runtime.source import run_source
+from superagent_runtime.tasks import forever, together
+from superagent_runtime.web import bind, serve_http
+from superagent_source_feishu.api import Api, app_secret
+from superagent_source_feishu.connection import stay_connected
+from superagent_source_feishu.courier import WRITE_SECONDS, FeishuCourier
+from superagent_source_feishu.triggers import SOURCE
+from superagent_source_feishu.watcher import FeishuWatcher
+from superagent_source_feishu.webhook import Keys, webhook_app, webhook_keys
+
+
+async def run(runtime: Runtime) -> None:
+    """Every instance takes events, as Feishu picks one at random. Only the leading one polls and delivers."""
+    if (at_start := runtime.config.feishu) is None:
+        raise UserError("source-feishu needs a [feishu] section in the config.")
+
+    def settings() -> FeishuSettings:
+        return runtime.config.feishu or at_start
+
+    async with contextlib.AsyncExitStack() as stack:
+        api = await stack.enter_async_context(contextlib.aclosing(Api(settings, app_secret(runtime.secrets))))
+        webhook = None
+        if at_start.webhook:
+            keys = webhook_keys(runtime.secrets)
+            webhook = keys, stack.enter_context(bind(at_start.webhook, "feishu.webhook"))
+        watcher = FeishuWatcher(runtime, api, settings)
+        await runtime.ready()
+        await together(
+            _serve_webhook(watcher, *webhook) if webhook else stay_connected(api, watcher, runtime.pulse),
+            forever("listing Feishu's groups", watcher.discover),
+            run_source(runtime, SOURCE, watcher, FeishuCourier(api), WRITE_SECONDS),
+        )
+
+
+async def _serve_webhook(watcher: FeishuWatcher, keys: Keys, listener: socket.socket) -> None:
+    await watcher.resume()
+    await serve_http(webhook_app(keys, watcher.hear), listener)

@@ -1,0 +1,162 @@
+"""Makes Triggers of messages. No I/O."""
+
+import mimetypes
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from msgspec.structs import replace
+
+from superagent_events.base import Value
+from superagent_events.event import Draft
+from superagent_events.triggers import Actor, Attachment, Edit, Trigger
+from superagent_events.words import command_in, language_of, tickets_in
+from superagent_runtime.conversation import shorten
+from superagent_source_feishu.content import Content, File, read_content, visible
+from superagent_source_feishu.message import Message
+
+SOURCE = "feishu"
+FILES_MAX = 10
+FORWARDED_MAX_CHARACTERS = 100_000
+
+FORWARDED = Actor(id="feishu:forwarded", handle="feishu:forwarded", kind="bot")
+"""No Policy can name it, so its words have an outsider's standing even in a chat that is open to all."""
+
+
+class Bot(Value, frozen=True, kw_only=True):
+    """The agent as Feishu knows it. Events name it by its open id, and history by its app id."""
+
+    app_id: str
+    open_id: str
+    name: str = ""
+    api_url: str
+
+    def goes_by(self, id: str) -> bool:
+        return id != "" and id in (self.app_id, self.open_id)
+
+    def chat_link(self, chat: str) -> str:
+        domain = "larksuite.com" if "larksuite" in self.api_url else "feishu.cn"
+        return f"https://applink.{domain}/client/chat/open?openChatId={chat}"
+
+    def link(self, message: Message) -> str:
+        """Events carry no link to the message itself, so the chat's has to do for them."""
+        return message.link if 0 < len(message.link) <= 600 else self.chat_link(message.chat)
+
+
+def name_of(id: str) -> str:
+    """Of a chat, a person, a bot or a message."""
+    return f"{SOURCE}:{id}"
+
+
+def id_in(name: str) -> str:
+    return name.removeprefix(f"{SOURCE}:")
+
+
+def thread_under(chat: str, root: str) -> str:
+    return f"{name_of(chat)}/{root}"
+
+
+def root_of(thread: str) -> str:
+    return thread.partition("/")[2]
+
+
+def why_left_out(message: Message) -> str | None:
+    if message.recalled:
+        return "The message was recalled."
+    if message.type == "system" or not message.sender:
+        return "It is a notice of Feishu's own, which nobody wrote."
+    return None
+
+
+def actor_of(message: Message, bot: Bot) -> Actor:
+    if bot.goes_by(message.sender):
+        return Actor(id=name_of(bot.app_id), handle=name_of(bot.app_id), kind="agent")
+    name = name_of(message.sender)
+    return Actor(id=name, handle=name, kind="person" if message.by_person else "bot")
+
+
+def trigger_of(message: Message, content: Content, bot: Bot) -> Trigger:
+    return Trigger(
+        place=name_of(message.chat),
+        actor=actor_of(message, bot),
+        written_at=message.written_at,
+        kind="message",
+        addressed=_addressed(message, content, bot),
+        command=command_in(content.words),
+        tickets=tickets_in(content.words),
+        attachments=tuple(map(unfetched, content.files[:FILES_MAX])),
+        anchor=message.id,
+        url=bot.link(message),
+        language=language_of(content.words),
+    )
+
+
+def _addressed(message: Message, content: Content, bot: Bot) -> Literal["agent", "other", "nobody"]:
+    if bot.goes_by(message.sender):
+        return "nobody"
+    if message.direct or any(map(bot.goes_by, content.mentioned)):
+        return "agent"
+    return "other" if content.opens_with_mention else "nobody"
+
+
+def unfetched(file: File) -> Attachment:
+    guess = "image/*" if file.kind == "image" else mimetypes.guess_type(file.name)[0]
+    return Attachment(media_type=guess or "application/octet-stream", blob=None)
+
+
+def draft_of(message: Message, content: Content, trigger: Trigger, thread: str) -> Draft:
+    text = {"body": content.body} | _file_names(content.files)
+    if message.sender_name:
+        text["author"] = _one_line(message.sender_name)
+    return Draft(id=name_of(message.id), facts=trigger, text=text, thread=thread)
+
+
+def revised(draft: Draft, revision: str, at: datetime, *, adds_mention: bool) -> Draft:
+    """Only its author can edit a message in Feishu."""
+    first = draft.facts
+    assert isinstance(first, Trigger)
+    trigger = replace(
+        first,
+        written_at=at,
+        message=draft.id,
+        edit=Edit(editor=first.actor, adds_mention=adds_mention),
+        command=first.command if adds_mention else None,
+    )
+    return replace(draft, id=f"{draft.id}:{revision}", facts=trigger)
+
+
+def forwarded_id(bundle: Message) -> str:
+    return f"{name_of(bundle.id)}:forwarded"
+
+
+def files_in(messages: Sequence[Message]) -> list[File]:
+    return [file for each in messages for file in read_content(each).files][:FILES_MAX]
+
+
+def forwarded_draft(
+    bundle: Message, inside: Sequence[Message], attachments: tuple[Attachment, ...], thread: str, bot: Bot
+) -> Draft:
+    """What a bundle holds, as one Trigger that addresses nobody and commands nothing."""
+    lines = [f"{_one_line(each.sender_name) or each.sender}: {read_content(each).body}" for each in inside]
+    trigger = Trigger(
+        place=name_of(bundle.chat),
+        actor=FORWARDED,
+        written_at=bundle.written_at,
+        kind="message",
+        context=(),
+        attachments=attachments,
+        anchor=bundle.id,
+        url=bot.link(bundle),
+    )
+    text = {"body": shorten("\n".join(lines), FORWARDED_MAX_CHARACTERS), "author": "forwarded messages"}
+    return Draft(
+        id=forwarded_id(bundle), facts=trigger, text=text | _file_names(files_in(inside)), thread=thread
+    )
+
+
+def _file_names(files: Sequence[File]) -> dict[str, str]:
+    return {f"attachment.{index}": file.name for index, file in enumerate(files[:FILES_MAX])}
+
+
+def _one_line(name: str) -> str:
+    return " ".join(visible(name).split())[:100]

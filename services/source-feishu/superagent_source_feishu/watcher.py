@@ -1,0 +1,167 @@
+"""Which chats are watched, since when, and how often their history is read."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NoReturn
+
+from superagent_events.event import Draft
+from superagent_events.policy import Policy
+from superagent_events.triggers import Behind, source_of
+from superagent_events.world import World
+from superagent_runtime.runtime import Runtime, fresh_id
+from superagent_runtime.settings import FeishuSettings
+from superagent_runtime.source import PlaceInfo, start_watching
+from superagent_runtime.tasks import complain, wait_for
+from superagent_source_feishu.api import Api, RefusedError
+from superagent_source_feishu.attention import is_urgent
+from superagent_source_feishu.chat import Chat
+from superagent_source_feishu.message import RECEIVED, MalformedError, Notice, from_event
+from superagent_source_feishu.triggers import SOURCE, id_in, name_of
+
+# Feishu's free plan counts every call, so history is read less and less often while events miss nothing.
+SKIP_MAX_POLLS = 240
+SKIP_URGENT_MAX_POLLS = 5
+REDELIVERY = timedelta(hours=8)
+"""For how long Feishu goes on trying to deliver an event."""
+
+
+def chats_named(policy: Policy) -> list[str]:
+    named = [*policy.open, *(chat for repo in policy.repos for chat in repo.chats)]
+    named += [place for rule in policy.rules for place in rule.listen]
+    return sorted({id_in(name) for name in named if source_of(name) == SOURCE})
+
+
+@dataclass
+class _Watched:
+    chat: Chat
+    read_after_gap: int = -1
+    read_at: float = 0.0
+    skip_polls: int = 1
+
+
+class FeishuWatcher:
+    def __init__(self, runtime: Runtime, api: Api, settings: Callable[[], FeishuSettings]) -> None:
+        self._runtime, self._api, self._settings = runtime, api, settings
+        self._watched: dict[str, _Watched] = {}
+        self._gaps, self._listed_after_gap = 0, -1
+        """How often events have started to arrive. Anything may have been missed before each time."""
+        self._gap_ended, self._listing, self._starting = asyncio.Event(), asyncio.Lock(), asyncio.Lock()
+        self.listening = False
+
+    @property
+    def poll_seconds(self) -> float:
+        return self._settings().poll_seconds
+
+    def places(self, world: World) -> set[str]:
+        met = {name for name in world.places if source_of(name) == SOURCE}
+        return met | set(map(name_of, chats_named(world.policy)))
+
+    async def begin(self, place: str) -> tuple[datetime, PlaceInfo]:
+        """The allowance is for an event that is on its way just now."""
+        first = await self._first_watched()
+        return max(first, await self._api.now() - timedelta(seconds=5)), PlaceInfo()
+
+    async def catch_up(self, place: str, since: datetime) -> PlaceInfo:
+        watched = self._watch(place)
+        async with watched.chat.turn:
+            if self._is_due(watched):
+                await self._read(watched)
+        return PlaceInfo()
+
+    async def hear(self, notice: Notice) -> None:
+        """Returns once the event is logged, or needs no logging. After an error Feishu sends it again."""
+        if notice.name != RECEIVED:
+            return
+        try:
+            message = from_event(notice)
+        except MalformedError as error:
+            complain("an event from Feishu", error)
+            return
+        watched = self._watch(place := name_of(message.chat))
+        async with watched.chat.turn:
+            try:
+                if place not in self._runtime.live.world.places:
+                    await self._meet(watched.chat, message.written_at, direct=message.direct)
+                if watched.read_after_gap != self._gaps:  # A `stop` must not overtake the request it is for.
+                    await self._read(watched)
+                await watched.chat.hear(message)
+            except Exception:
+                await self._fall_behind({place})
+                raise
+
+    async def resume(self) -> None:
+        """Events arrive from now on. Every chat is read at once for what came before."""
+        self._gaps += 1
+        self.listening = True
+        self._gap_ended.set()
+        await self._fall_behind(self.places(self._runtime.live.world))
+
+    async def discover(self) -> NoReturn:
+        """Finds the groups that the bot is in, since a first mention in one may fall into an outage."""
+        while True:
+            self._gap_ended.clear()
+            await self._list_groups(again=True)
+            await wait_for(self._gap_ended, self.poll_seconds * (60 if self.listening else 1))
+
+    async def _list_groups(self, *, again: bool) -> None:
+        runtime, mark = self._runtime, f"{SOURCE}:listed"
+        async with self._listing:
+            if (gaps := self._gaps) == self._listed_after_gap and not again:
+                return
+            first, now = await self._first_watched(), await self._api.now()
+            since = datetime.fromisoformat(await runtime.cursors.get(mark) or first.isoformat())
+            with contextlib.suppress(RefusedError):  # Without that scope, groups are met in events alone.
+                for group in await self._api.items("/im/v1/chats"):
+                    if (place := name_of(group["chat_id"])) not in runtime.live.world.places:
+                        await self._watch(place).chat.remember_kind(direct=False)
+                        await start_watching(runtime, place, since, PlaceInfo())
+            await runtime.cursors.set(mark, now.isoformat())
+            self._listed_after_gap = gaps
+
+    async def _meet(self, chat: Chat, written_at: datetime, *, direct: bool) -> None:
+        """All of a direct chat is said to the agent, and its first event need not be its first message."""
+        await chat.remember_kind(direct=direct)
+        if not direct:
+            await self._list_groups(again=False)
+        if chat.place not in self._runtime.live.world.places:
+            since = max(await self._first_watched(), written_at - REDELIVERY if direct else written_at)
+            await start_watching(self._runtime, chat.place, since, PlaceInfo())
+
+    async def _first_watched(self) -> datetime:
+        cursors, mark = self._runtime.cursors, f"{SOURCE}:since"
+        async with self._starting:
+            if not (since := await cursors.get(mark)):
+                await cursors.set(mark, since := (await self._api.now()).isoformat())
+        return datetime.fromisoformat(since)
+
+    def _watch(self, place: str) -> _Watched:
+        if place not in self._watched:
+            self._watched[place] = _Watched(Chat(self._runtime, self._api, id_in(place)))
+        return self._watched[place]
+
+    def _is_due(self, watched: _Watched) -> bool:
+        world, place = self._runtime.live.world, watched.chat.place
+        if not (self.listening and world.places[place].current and watched.read_after_gap == self._gaps):
+            return True
+        polls = min(watched.skip_polls, SKIP_URGENT_MAX_POLLS if is_urgent(world, place) else SKIP_MAX_POLLS)
+        return time.time() - watched.read_at >= polls * self.poll_seconds
+
+    async def _read(self, watched: _Watched) -> None:
+        while True:
+            gaps, started = self._gaps, time.time()
+            missed = await watched.chat.read()
+            watched.skip_polls = 1 if missed else min(2 * watched.skip_polls, SKIP_MAX_POLLS)
+            watched.read_after_gap, watched.read_at = gaps, started
+            if gaps == self._gaps:
+                return
+
+    async def _fall_behind(self, places: set[str]) -> None:
+        known = self._runtime.live.world.places
+        current = sorted(name for name in places if name in known and known[name].current)
+        await self._runtime.inbox.send_all(
+            [Draft(id=fresh_id("behind"), facts=Behind(place=name)) for name in current]
+        )
