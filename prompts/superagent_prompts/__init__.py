@@ -1,0 +1,1 @@
+"""Every prompt and fixed notice, as Markdown with Jinja placeholders."""

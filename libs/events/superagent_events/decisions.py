@@ -7,6 +7,7 @@ from superagent_events.mandate import Usage
 from superagent_events.triggers import Heard
 
 Verdict = Literal["explicit", "inferred", "ignored"]
+Decision = Literal["accept", "would-accept", "attach", "answer", "stop", "ignore"]
 
 
 class Judged(Facts, frozen=True, kw_only=True, tag="gate.judged"):
@@ -60,7 +61,7 @@ class EvalFailed(Facts, frozen=True, kw_only=True, tag="eval.failed"):
 class Decided(Facts, frozen=True, kw_only=True, tag="decision.made"):
     """Text: `reason`, and `title` for a would-accept."""
 
-    decision: Literal["accept", "would-accept", "attach", "answer", "stop", "ignore"]
+    decision: Decision
     triggers: tuple[Name, ...]
     rule: Name | None = None
     by: Literal["model", "code"]

@@ -77,3 +77,7 @@ async def lead(url: str, name: str, work: Callable[[Lease], Awaitable[object]]) 
         await together(leading(), lease.renew())
     finally:
         connection.terminate()
+
+
+async def is_led(pool: Pool, name: str) -> bool:
+    return not await pool.fetchval("SELECT pg_try_advisory_xact_lock_shared(hashtextextended($1, 0))", name)

@@ -12,6 +12,7 @@ from superagent_events.base import Value, fingerprint
 from superagent_runtime.errors import UserError
 
 TIMEOUT_SECONDS = 900
+DETACHED = "(detached)"
 _SETTINGS = {"core.hooksPath": os.devnull, "core.quotePath": "false", "gc.autoDetach": "false"}
 _INHERITED = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_EXEC_PATH")
 
@@ -22,6 +23,8 @@ class Remote(Value, frozen=True, kw_only=True):
     url: str
     authorization: str | None = None
     """An HTTP header's value. Without one, git signs in as the user who runs the service."""
+    detached: bool = False
+    """A checkout that is on no branch. A Mirror holds its HEAD as the branch DETACHED."""
 
     def __repr__(self) -> str:
         return f"Remote({self.url})"
@@ -93,6 +96,7 @@ class Mirror:
     async def fetch(self, remote: Remote, *refs: str) -> None:
         """Every branch and tag, and any further refs, under their own names."""
         specs = [f"+{ref}:{ref}" for ref in ("refs/heads/*", "refs/tags/*", *refs)]
+        specs += [f"+HEAD:refs/heads/{DETACHED}"] if remote.detached else []
         async with self._locked():
             if not (self.path / "refs").exists() or not (self.path / "objects").exists():
                 await git(self.path, "init", "--quiet", "--bare", "--template=")

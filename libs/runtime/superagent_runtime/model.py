@@ -74,7 +74,7 @@ class Model:
             max_retries=0,
         )
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._client.close()
 
     async def complete(

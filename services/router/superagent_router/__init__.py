@@ -1,0 +1,1 @@
+"""The Router: the only writer of the log."""

@@ -1,0 +1,27 @@
+"""The operator's words, as the CLI and the panel send them."""
+
+from datetime import UTC, datetime
+
+from superagent_events.event import Draft
+from superagent_events.triggers import OPERATOR, Actor, Command, Trigger
+from superagent_events.words import language_of
+from superagent_runtime.runtime import fresh_id
+
+
+def operator_says(
+    words: str, *, repo: str | None = None, ticket: str | None = None, command: Command | None = None
+) -> Draft:
+    """New work in `repo`, or a message or command for `ticket`. Each is a Thread of its own."""
+    trigger = Trigger(
+        place=OPERATOR,
+        actor=Actor(id=OPERATOR, handle="operator"),
+        written_at=datetime.now(UTC),
+        kind="message" if ticket else "ask",
+        addressed="agent",
+        command=command,
+        tickets=(ticket,) if ticket else (),
+        repo=repo,
+        language=language_of(words),
+    )
+    name = fresh_id(OPERATOR)
+    return Draft(id=name, facts=trigger, text={"body": words}, thread=name)

@@ -1,0 +1,130 @@
+"""`stop`, `status`, `why` and `continue`. They need no model."""
+
+from collections.abc import Iterable
+
+from superagent_events.effects import Approved
+from superagent_events.gate import asker_of
+from superagent_events.ticket import Ticket
+from superagent_events.triggers import Heard
+from superagent_events.work import Input
+from superagent_events.world import World
+from superagent_router.core.lifecycle import close, inform, next_ticket, open_ticket, tidy, unannounced
+from superagent_router.core.mandates import holder_of, succeed
+from superagent_router.core.scene import Drafts, Scene
+
+LISTED_MAX = 10
+
+
+def may_see(world: World, heard: Heard, ticket: Ticket) -> bool:
+    follows = any(each.thread == heard.thread for each in ticket.subscriptions)
+    return follows or world.visible(ticket.mandate.place, heard.trigger.place)
+
+
+def may_steer(world: World, heard: Heard, ticket: Ticket) -> bool:
+    """Seeing a public repository's Ticket gives no say in it to someone who may ask only elsewhere."""
+    repos = world.policy.repos_for(heard.trigger.place, heard.trigger.repo)
+    return may_see(world, heard, ticket) and any(repo.name == ticket.mandate.repo for repo in repos)
+
+
+def meant(world: World, heard: Heard, closed: Iterable[Ticket] = ()) -> list[Ticket]:
+    """The Tickets that a command names; else the open ones of its Thread; else the last closed one."""
+    if heard.trigger.tickets:
+        known = {each.id: each for each in (*closed, *world.tickets.values())}
+        named = [known[name] for name in heard.trigger.tickets if name in known]
+        return [each for each in named if may_see(world, heard, each)]
+    here = [
+        each for each in world.open_tickets() if any(s.thread == heard.thread for s in each.subscriptions)
+    ]
+    return here or list(closed)
+
+
+def obey(scene: Scene, heard: Heard) -> Drafts:
+    world, command = scene.world, heard.trigger.command
+    tickets = meant(world, heard, scene.past.tickets.values())
+    steered = [each for each in tickets if may_steer(world, heard, each)]
+    if command == "stop":
+        yield from _stop(scene, heard, [each for each in steered if each.state != "closed"])
+    elif command == "continue" and steered:
+        for ticket in steered:
+            yield from _continue(scene, heard, ticket)
+    else:
+        yield scene.decided("answer", [heard], f"The command `{command}`.")
+        yield from _tell(scene, heard, tickets if command != "continue" else [])
+
+
+def _stop(scene: Scene, heard: Heard, tickets: list[Ticket]) -> Drafts:
+    undecided = [
+        each.heard
+        for each in scene.world.pending.values()
+        if each.heard.thread == heard.thread and each.heard.trigger.written_at <= heard.trigger.written_at
+    ]
+    yield scene.decided("stop", [heard, *undecided], "The command `stop`.")
+    for ticket in tickets:
+        yield from stop(scene, heard, ticket)
+    if not tickets:
+        yield scene.reply(heard, "nothing_stopped", purpose="result", cancelled=bool(undecided))
+
+
+def stop(scene: Scene, heard: Heard, ticket: Ticket) -> Drafts:
+    yield from close(scene, ticket, "stopped", stopper=heard)
+    yield from tidy(scene, ticket.id)
+
+
+def _tell(scene: Scene, heard: Heard, tickets: list[Ticket]) -> Drafts:
+    world, trigger = scene.world, heard.trigger
+    if trigger.command == "status" and not tickets and not trigger.tickets:
+        tickets = [
+            each for each in world.open_tickets() if may_see(world, heard, each) and not unannounced(each)
+        ]
+    rows = [
+        {
+            "ticket": each,
+            "held": world.held_push(each.id) is not None,
+            # A pull request follows a Ticket from a chat, but may not be told what was said there.
+            "text": scene.past.texts.get(each.id, {})
+            if world.visible(each.mandate.place, trigger.place)
+            else None,
+        }
+        for each in tickets[-LISTED_MAX:]
+    ]
+    notice = "why" if trigger.command == "why" else "status"
+    waiting = sum(each.explicit and each.heard.thread == heard.thread for each in world.pending.values())
+    yield scene.reply(
+        heard, notice, purpose="result", rows=rows, more=len(tickets) - len(rows), waiting=waiting
+    )
+
+
+def _continue(scene: Scene, heard: Heard, ticket: Ticket) -> Drafts:
+    world = scene.world
+    held = world.held_push(ticket.id)
+    if held and heard.trigger.written_at >= held.at.replace(microsecond=0):  # Else they cannot have seen it.
+        yield scene.decided("attach", [heard], "The command `continue` approves the held push.", ticket.id)
+        yield scene.draft(Approved(effect=held.id, by=asker_of(heard.trigger)), ticket=ticket.id)
+    elif ticket.state == "waiting" and not held:
+        yield scene.decided("attach", [heard], "The command `continue`.", ticket.id)
+        yield from inform(scene, ticket, Input(id=heard.id, kind="person", heard=heard))
+    elif ticket.state == "closed" and (going_on := _going_on(world, ticket)) is None:
+        yield from _open_successor(scene, heard, ticket)
+    else:
+        yield scene.decided("answer", [heard], "The command `continue` found nothing waiting for it.")
+        yield from _tell(scene, heard, [going_on if ticket.state == "closed" and going_on else ticket])
+
+
+def _going_on(world: World, closed: Ticket) -> Ticket | None:
+    successors = (each for each in world.open_tickets() if each.predecessor == closed.id)
+    return next(successors, None) or holder_of(world, closed.mandate.repo, closed.mandate.branch or "")
+
+
+def _open_successor(scene: Scene, heard: Heard, old: Ticket) -> Drafts:
+    world = scene.world
+    repo = world.policy.repo(old.mandate.repo)
+    assert repo is not None
+    pull_open = old.pull_thread is not None and old.pull_thread not in scene.past.ended_pulls
+    if heard.thread == old.pull_thread and heard.trigger.pull:
+        pull_open = heard.trigger.pull.open
+    yield scene.decided(
+        "accept", [heard], f"The command `continue` reopens the work of {old.id}.", next_ticket(world)
+    )
+    follows = [each for each in old.subscriptions if each.role != "pull" or pull_open]
+    opened = succeed(world, heard, repo, old, pull_open=pull_open)
+    yield from open_ticket(scene, opened, scene.past.texts.get(old.id, {}), follows)

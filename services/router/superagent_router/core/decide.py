@@ -1,0 +1,145 @@
+"""One message in; the message or its refusal, and all its consequences, out."""
+
+from msgspec.structs import replace
+
+from superagent_events.base import Facts, type_of
+from superagent_events.decisions import (
+    Alerted,
+    Erased,
+    EvalFailed,
+    Evaluated,
+    Forgotten,
+    Paused,
+    Reconsider,
+    Refused,
+)
+from superagent_events.effects import Receipt
+from superagent_events.event import Draft
+from superagent_events.gate import Judgement, asker_of, judge
+from superagent_events.mandate import Usage
+from superagent_events.policy import PolicyChanged
+from superagent_events.ticket import Ticket
+from superagent_events.triggers import OPERATOR, Behind, Heard, Pinned, Synced, Trigger, source_of
+from superagent_events.work import Assigned, Closed, HandedBack, Intervened, Released, Reported, Step
+from superagent_router.core.intake import on_trigger
+from superagent_router.core.lifecycle import close, silent_too_long, tidy
+from superagent_router.core.oversight import on_intervened, on_policy_changed, on_released
+from superagent_router.core.proposals import on_evaluated, untold
+from superagent_router.core.receipts import on_receipt
+from superagent_router.core.reports import on_report
+from superagent_router.core.scene import Drafts, Scene
+
+
+def may_send(producer: str, message: Draft) -> bool:
+    """Who may put what into INBOX. A Source speaks only of its own places and people."""
+    operator, source = producer in ("operator", "panel"), producer.removeprefix("source-")
+
+    def own(*names: str) -> bool:
+        return source != producer and all(source_of(name) == source for name in names)
+
+    match message.facts:
+        case Trigger(place=place, actor=actor) as trigger if message.thread and not message.ticket:
+            names = (place, message.thread, actor.id, asker_of(trigger).id)
+            return own(*names) or (
+                operator and place == actor.id == OPERATOR and source_of(message.thread) == "local"
+            )
+        case Synced(place=name) | Behind(place=name):
+            return own(name)
+        case Pinned(handle=handle, id=person):
+            return own(handle, person)
+        case Receipt():
+            return own()
+        case Assigned() | Step():
+            return producer == "worker"
+        case Intervened() | Alerted():
+            return producer == "watchdog"
+        case Paused() | Reconsider() | Erased() | Forgotten():
+            return operator
+        case facts:
+            return producer == "router" and isinstance(facts, Evaluated | EvalFailed)
+
+
+def decide(scene: Scene) -> Drafts:
+    world, message = scene.world, scene.message
+    ticket = world.tickets.get(message.ticket or "")
+    if reason := _objection(scene, ticket):
+        yield _refusal(message, reason)
+        return
+    match message.facts:
+        case Trigger() as trigger:
+            yield message
+            yield from on_trigger(scene, Heard(id=message.id, thread=message.thread or "", trigger=trigger))
+        case Evaluated() as evaluated:
+            yield message
+            yield from on_evaluated(scene, evaluated)
+        case EvalFailed() as failed:
+            asker = untold(world, failed)
+            yield message
+            yield from [scene.reply(asker, "delayed", cause=failed.cause)] if asker else []
+        case Reported() as report if ticket:
+            yield message
+            yield from on_report(scene, ticket, report)
+        case Receipt() as receipt:
+            effect = world.effects[receipt.effect]
+            yield message
+            yield from on_receipt(scene, effect, receipt)
+        case Closed(reason=reason) if ticket:
+            yield from close(scene, ticket, reason)
+            yield from tidy(scene, ticket.id)
+        case facts:
+            yield message
+            yield from _after(scene, facts, ticket)
+
+
+def _after(scene: Scene, facts: Facts, ticket: Ticket | None) -> Drafts:
+    world = scene.world
+    match facts:
+        case PolicyChanged():
+            yield from on_policy_changed(scene)
+        case Released() if ticket:
+            yield from on_released(scene, ticket.id)
+        case Intervened() if ticket:
+            yield from on_intervened(scene, ticket, facts)
+        case HandedBack(input=name) if ticket:
+            heard = next(each.heard for each in ticket.read if each.id == name and each.heard)
+            judgement = Judgement("explicit", f"{ticket.id} handed it back, as outside its scope.")
+            if not world.allows(asker_of(heard.trigger), heard.trigger.place):
+                judgement = Judgement("ignored", "The Policy no longer admits it.")
+            yield scene.judged(heard, judgement, handed_back_by=ticket.id)
+        case Reconsider(heard=heard):
+            yield scene.judged(
+                heard, judge(heard.trigger, world.policy, world.pins, scene.since(heard.trigger.place))
+            )
+        case Erased(events=events):
+            for name in [name for name, note in world.notes.items() if note.event in events]:
+                yield scene.draft(Forgotten(note=name))
+
+
+def _objection(scene: Scene, ticket: Ticket | None) -> str | None:
+    """The fence: only the running Assignment speaks for a Ticket, and only one claim is granted."""
+    world = scene.world
+    match scene.message.facts:
+        case Assigned(assignment=number):
+            if not (ticket and number == ticket.assignment + 1 and world.claimable(ticket, scene.now)):
+                return "The Ticket cannot be claimed now."
+        case Step(assignment=number) | Intervened(assignment=number) if not (ticket and ticket.runs(number)):
+            return "The Assignment has ended."
+        case HandedBack(input=name) if ticket:
+            if not any(each.id == name and each.kind == "person" for each in ticket.read):
+                return "Only a person's message that was read since the last Report can be handed back."
+        case Receipt(effect=name):
+            if name not in world.effects or world.effects[name].ticket != scene.message.ticket:
+                return "No such effect is waiting for a receipt."
+        case Reconsider(heard=heard):
+            if heard.id in world.pending or any(heard.id in t.mandate.triggers for t in world.open_tickets()):
+                return "It is already being evaluated or worked on."
+        case Closed() if ticket not in silent_too_long(world, scene.now):
+            return "The Ticket has not been silent for a month."
+    return None
+
+
+def _refusal(message: Draft, reason: str) -> Draft:
+    usage = getattr(message.facts, "usage", Usage())
+    return replace(
+        message, facts=Refused(refused=type_of(message.facts), reason=reason, usage=usage), text={}
+    )

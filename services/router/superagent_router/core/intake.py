@@ -1,0 +1,135 @@
+"""A Trigger is tried as a command, then as news for a Ticket, then at the Gate."""
+
+from collections.abc import Sequence
+
+from superagent_events.gate import Judgement, asker_of, judge, unheard
+from superagent_events.policy import GROUPS, is_listed
+from superagent_events.ticket import Ticket
+from superagent_events.triggers import OPERATOR, Actor, Heard, Pinned
+from superagent_events.work import Input
+from superagent_events.world import World
+from superagent_router.core.commands import obey
+from superagent_router.core.lifecycle import close, inform, next_ticket, open_ticket, tidy, unannounced
+from superagent_router.core.mandates import grant
+from superagent_router.core.scene import Drafts, Scene
+
+TITLE_MAX = 72
+
+
+def on_trigger(scene: Scene, heard: Heard) -> Drafts:
+    world, trigger = scene.world, heard.trigger
+    if reason := unheard(trigger, world.policy, scene.since(trigger.place)):
+        yield scene.judged(heard, Judgement("ignored", reason))
+        return
+    yield from _pin(scene, asker_of(trigger))
+    judgement = judge(trigger, world.policy, world.pins, None)
+    if judgement.verdict == "explicit" and trigger.command:
+        yield scene.judged(heard, judgement, "command")
+        yield from obey(scene, heard)
+    elif tickets := _subscribers(world, heard):
+        yield from _pass_through(scene, heard, judgement, tickets)
+    else:
+        yield scene.judged(heard, judgement)
+        if judgement.verdict == "explicit" and trigger.kind == "ask":
+            yield from _accept_ask(scene, heard)
+
+
+def _pin(scene: Scene, actor: Actor) -> Drafts:
+    policy = scene.world.policy
+    listed = actor.handle in (
+        *policy.allowed,
+        *policy.review_bots,
+        *(bot for r in policy.rules for bot in r.bots),
+    )
+    if listed and actor.handle not in (actor.id, *GROUPS) and actor.handle not in scene.world.pins:
+        yield scene.draft(Pinned(handle=actor.handle, id=actor.id))
+
+
+def _subscribers(world: World, heard: Heard) -> list[Ticket]:
+    """A named Ticket or the pull request's owner, else all that follow the Thread."""
+    trigger = heard.trigger
+    if trigger.kind == "ask":
+        return []
+    tickets = [each for each in world.open_tickets() if not unannounced(each)]
+    following = [
+        each
+        for each in tickets
+        if any(follow.thread == heard.thread and follow.role != "informed" for follow in each.subscriptions)
+    ]
+    named = [
+        each for each in (tickets if trigger.place == OPERATOR else following) if each.id in trigger.tickets
+    ]
+    return named or [each for each in following if each.pull_thread == heard.thread] or following
+
+
+def _pass_through(scene: Scene, heard: Heard, judgement: Judgement, tickets: Sequence[Ticket]) -> Drafts:
+    world, trigger, names = scene.world, heard.trigger, ", ".join(ticket.id for ticket in tickets)
+    owners = [ticket for ticket in tickets if ticket.pull_thread == heard.thread]
+
+    def passed(reason: str, *, wakes: bool) -> Drafts:
+        verdict = Judgement("ignored", reason)
+        if wakes:
+            verdict = Judgement("explicit" if asker_of(trigger).kind == "person" else "inferred", reason)
+        yield scene.judged(heard, verdict, "pass-through")
+
+    if trigger.kind in ("merged", "closed"):
+        yield from passed(f"The pull request was {trigger.kind}.", wakes=False)
+        for ticket in owners:
+            yield from _end_with_pull(scene, ticket, heard)
+    elif trigger.checks:
+        broken = [each for each in owners if not trigger.checks.passed and each.head == trigger.checks.commit]
+        reason = f"CI failed on the commit of {names}." if broken else "CI passed, or ran on another commit."
+        yield from passed(reason, wakes=bool(broken))
+        for ticket in broken:
+            yield from _wake_for_a_round(scene, ticket, Input(id=heard.id, kind="ci", heard=heard))
+    elif trigger.edit and trigger.message and judgement.verdict != "explicit":
+        yield from passed("The edit adds no mention of the agent by an allowed person.", wakes=False)
+    elif trigger.kind == "assigned" and judgement.verdict == "explicit" and tickets[0].state != "waiting":
+        yield from passed(f"{names} is already at work here.", wakes=False)
+    elif trigger.actor.kind == "bot" and is_listed(trigger.actor, world.policy.review_bots, world.pins):
+        yield from passed(f"A listed review bot wrote where {names} follows.", wakes=bool(owners))
+        for ticket in owners:
+            yield from _wake_for_a_round(scene, ticket, Input(id=heard.id, kind="bot", heard=heard))
+    elif not world.allows(asker_of(trigger), trigger.place):
+        yield from passed(
+            f"{trigger.actor.handle} is not on policy.allowed, so cannot instruct {names}.", wakes=False
+        )
+    elif trigger.addressed == "other":
+        yield from passed("It is addressed to someone else.", wakes=False)
+    else:
+        yield from passed(f"{asker_of(trigger).handle} is allowed, and wrote to {names}.", wakes=True)
+        for ticket in tickets:
+            yield from inform(scene, ticket, Input(id=heard.id, kind="person", heard=heard))
+
+
+def _wake_for_a_round(scene: Scene, ticket: Ticket, news: Input) -> Drafts:
+    rounds = min(ticket.mandate.limits.rounds, scene.world.policy.limits.rounds)
+    if ticket.rounds < rounds:
+        yield from inform(scene, ticket, news)
+    elif news.kind == "ci" and news.heard:
+        language = ticket.origin.trigger.language
+        yield scene.reply(
+            news.heard, "ci_red", once=ticket.head, about=ticket, language=language, rounds=rounds
+        )
+
+
+def _end_with_pull(scene: Scene, ticket: Ticket, heard: Heard) -> Drafts:
+    """The forge shows what happened; people elsewhere are told."""
+    merged = heard.trigger.kind == "merged"
+    yield from close(scene, ticket, "merged" if merged else "pull_closed")
+    for follow in ticket.subscriptions:
+        if follow.asker and follow.place != heard.trigger.place:
+            yield scene.reply(follow.asker, "pull_ended", purpose="result", about=ticket, merged=merged)
+    yield from tidy(scene, ticket.id)
+
+
+def _accept_ask(scene: Scene, heard: Heard) -> Drafts:
+    world, body = scene.world, scene.message.text.get("body", "")
+    repo = world.policy.repo(heard.trigger.repo)
+    if repo is None or repo.place not in world.places:
+        yield scene.decided("answer", [heard], "The repository has not been reached yet.")
+        yield scene.reply(heard, "unreachable", purpose="result", repo=heard.trigger.repo)
+        return
+    yield scene.decided("accept", [heard], "The operator asked for it.", next_ticket(world))
+    title = body.strip().partition("\n")[0][:TITLE_MAX]
+    yield from open_ticket(scene, grant(world, [heard], repo), {"title": title, "scope": body})

@@ -1,0 +1,149 @@
+"""Opening, waking, closing and forgetting Tickets."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from superagent_events.base import Text
+from superagent_events.effects import Reply, Withdrawn
+from superagent_events.gate import Judgement, judge
+from superagent_events.ticket import Ticket
+from superagent_events.triggers import Heard
+from superagent_events.work import (
+    Closed,
+    ClosedBecause,
+    Informed,
+    Input,
+    Opened,
+    Settled,
+    Subscribed,
+    Subscription,
+)
+from superagent_events.world import Effect, World
+from superagent_router.core.scene import Drafts, Scene
+
+SILENCE_MAX = timedelta(days=30)
+
+
+def next_ticket(world: World) -> str:
+    return f"T{world.tickets_opened + 1}"
+
+
+def unannounced(ticket: Ticket) -> bool:
+    """Speculative work that nobody has heard of. One that goes on after a Report has been announced."""
+    return ticket.mandate.quiet and not ticket.reports
+
+
+def open_ticket(scene: Scene, opened: Opened, text: Text, inherited: Iterable[Subscription] = ()) -> Drafts:
+    world, origin, name = scene.world, opened.origin, next_ticket(scene.world)
+    yield scene.draft(opened, text, thread=origin.thread, ticket=name)
+    follows = {each.thread: each for each in inherited}
+    on_pull = origin.thread in follows and follows[origin.thread].role == "pull"
+    on_pull = on_pull or (opened.pull is not None and opened.predecessor is None)
+    follows[origin.thread] = Subscription(
+        thread=origin.thread, place=origin.trigger.place, role="pull" if on_pull else "origin", asker=origin
+    )
+    for subscription in follows.values():
+        yield from subscribe(scene, name, subscription)
+    if opened.mandate.quiet:
+        return
+    repo = world.policy.repo(opened.mandate.repo)
+    assert repo is not None
+    yield scene.reply(
+        origin,
+        "confirmation",
+        purpose="confirmation",
+        about=world.tickets[name],
+        title=text.get("title", ""),
+        public=world.places[repo.place].public and origin.trigger.place != repo.place,
+        capped=not world.may_spend(scene.now, explicit=opened.mandate.strength == "explicit"),
+    )
+
+
+def subscribe(scene: Scene, ticket: str, subscription: Subscription) -> Drafts:
+    yield scene.draft(Subscribed(subscription=subscription), thread=subscription.thread, ticket=ticket)
+
+
+def inform(scene: Scene, ticket: Ticket, news: Input) -> Drafts:
+    """A change that waits for approval is taken back, since the news may alter it."""
+    if held := scene.world.held_push(ticket.id):
+        yield from withdraw(scene, [held])
+    yield scene.draft(
+        Informed(input=news), thread=news.heard.thread if news.heard else None, ticket=ticket.id
+    )
+    yield from tidy(scene, ticket.id)
+
+
+def withdraw(scene: Scene, effects: Iterable[Effect]) -> Drafts:
+    """And whatever waits for them."""
+    for name in [effect.id for effect in effects]:
+        if not (effect := scene.world.effects[name]).withdrawn:
+            yield scene.draft(Withdrawn(effect=name), thread=effect.thread, ticket=effect.ticket)
+            yield from withdraw(scene, dependents(scene.world, name))
+
+
+def dependents(world: World, effect: str) -> list[Effect]:
+    return [each for each in world.effects.values() if each.request.after == effect]
+
+
+def close(scene: Scene, ticket: Ticket, reason: ClosedBecause, *, stopper: Heard | None = None) -> Drafts:
+    """Ends the Mandate. Follow it with any last words, and then `tidy`."""
+    yield scene.draft(Closed(reason=reason, stopper=stopper), ticket=ticket.id)
+    pending = scene.world.effects_of(ticket.id)
+    revoked = reason in ("stopped", "policy")
+    yield from withdraw(
+        scene, [each for each in pending if revoked or not isinstance(each.request.action, Reply)]
+    )
+    for news in ticket.unread:
+        if news.heard and news.kind == "person" and not _taken_by_another(scene.world, news.id):
+            if stopper and news.heard.thread == stopper.thread:
+                yield scene.judged(news.heard, Judgement("ignored", "A stop followed it."))
+            else:
+                yield scene.judged(
+                    news.heard, judge(news.heard.trigger, scene.world.policy, scene.world.pins, None)
+                )
+
+
+def _taken_by_another(world: World, trigger: str) -> bool:
+    inputs = (news.id for ticket in world.open_tickets() for news in ticket.unread + ticket.read)
+    return trigger in world.pending or trigger in inputs
+
+
+def tidy(scene: Scene, name: str) -> Drafts:
+    """What follows from a Ticket's state, however it came about."""
+    world = scene.world
+    ticket = world.tickets[name]
+    landing = any(not isinstance(each.request.action, Reply) for each in world.effects_of(name))
+    spent = ticket.spent.exhausts(ticket.mandate.limits) or ticket.spent.exhausts(world.policy.limits)
+    if ticket.state == "queued" and spent and not landing:
+        yield from close(scene, ticket, "budget")
+        for asker in [] if unannounced(ticket) else concerned(ticket, ticket.owed + _heard(ticket.unread)):
+            yield scene.reply(asker, "budget", purpose="result", about=ticket, part=spent)
+    ticket = world.tickets[name]
+    if ticket.closed and not world.effects_of(name):
+        if ticket.closed.stopper:
+            yield scene.reply(ticket.closed.stopper, "stopped", purpose="result", about=ticket)
+        yield scene.draft(Settled(), ticket=name)
+
+
+def _heard(inputs: Iterable[Input]) -> tuple[Heard, ...]:
+    return tuple(news.heard for news in inputs if news.heard)
+
+
+def concerned(ticket: Ticket, askers: Iterable[Heard], *, everyone: bool = False) -> list[Heard]:
+    """One message of each Thread that should hear a Ticket's news.
+
+    Those who asked hear it, and if nobody did, whoever asked first. Until there is a pull request, so does
+    every Thread that instructs the Ticket. With `everyone`, the Threads that only follow it do as well.
+    """
+    follows = [each for each in ticket.subscriptions if each.asker]
+    chosen = [each.asker for each in follows if everyone or (ticket.pull is None and each.role != "informed")]
+    threads = {heard.thread: heard for heard in (*chosen, *askers) if heard}
+    return list(threads.values()) or [ticket.origin]
+
+
+def silent_too_long(world: World, now: datetime) -> list[Ticket]:
+    return [
+        each
+        for each in world.open_tickets()
+        if each.state == "waiting" and now - each.active_at > SILENCE_MAX
+    ]

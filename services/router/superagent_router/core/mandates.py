@@ -1,0 +1,109 @@
+"""Granting a Mandate, and asking whether today's Policy still stands behind one."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from superagent_events.base import fingerprint
+from superagent_events.gate import asker_of
+from superagent_events.mandate import Mandate, Start
+from superagent_events.policy import Repo, Rule
+from superagent_events.ticket import Ticket
+from superagent_events.triggers import Heard, Pull
+from superagent_events.work import Opened
+from superagent_events.world import World
+
+
+def grant(
+    world: World,
+    cited: Sequence[Heard],
+    repo: Repo,
+    *,
+    rule: Rule | None = None,
+    change_code: bool = True,
+    avoid: tuple[str, ...] = (),
+    outsider: bool = False,
+) -> Opened:
+    """For the first cited Trigger, on a person's word or else by `rule`. Every limit is the Policy's."""
+    origin, limits = cited[0], world.policy.limits
+    key = fingerprint(origin.id, repo.name)
+    base, branch, start, adopted = world.places[repo.place].default_branch, f"superagent/{key}", None, False
+    if (pull := origin.trigger.pull) and pull.open:
+        start = Start(ref=pull.ref, commit=pull.commit, fork=pull.fork)
+        adopted = rule is None and _may_add_to(world, repo, pull, origin)
+        # Work on someone else's branch is offered to that branch. A fork's cannot be offered to.
+        base = pull.base if adopted or pull.fork else pull.branch
+        branch = pull.branch if adopted else branch
+    mandate = Mandate(
+        triggers=tuple(heard.id for heard in cited),
+        requester=asker_of(origin.trigger),
+        place=origin.trigger.place,
+        strength="inferred" if rule else "explicit",
+        policy=world.policy_number,
+        rules=(rule.name,) if rule else (),
+        repo=repo.name,
+        base=base,
+        start=start,
+        branch=branch if change_code else None,
+        hosts=repo.hosts,
+        limits=replace(limits, protected=limits.protected + avoid),
+        quiet=bool(rule and rule.quiet),
+    )
+    return Opened(
+        mandate=mandate,
+        origin=origin,
+        key=key,
+        pull=origin.trigger.url.partition("#")[0] if adopted and change_code else None,
+        outsider=outsider or bool(start and start.fork),
+    )
+
+
+def _may_add_to(world: World, repo: Repo, pull: Pull, origin: Heard) -> bool:
+    """The asker's own pull request or the agent's, if no other Ticket has its branch."""
+    author = pull.author
+    own = author is not None and (author.kind == "agent" or author.id == asker_of(origin.trigger).id)
+    shared = pull.fork or pull.branch == world.places[repo.place].default_branch
+    return own and not shared and holder_of(world, repo.name, pull.branch) is None
+
+
+def holder_of(world: World, repo: str, branch: str) -> Ticket | None:
+    mine = (
+        each for each in world.open_tickets() if (each.mandate.repo, each.mandate.branch) == (repo, branch)
+    )
+    return next(mine, None)
+
+
+def succeed(world: World, asked: Heard, repo: Repo, old: Ticket, *, pull_open: bool) -> Opened:
+    """A new Mandate for a closed Ticket's work: a fresh budget, but what was ruled out stays so."""
+    was, limits = old.mandate, world.policy.limits
+    opened = grant(world, [asked], repo, change_code=was.branch is not None, outsider=old.outsider)
+    inherits = pull_open and was.branch is not None
+    fresh_branch = f"superagent/{opened.key}" if was.branch else None
+    mandate = replace(
+        opened.mandate,
+        place=was.place,  # It inherits a history, and with it that history's audience.
+        base=was.base,
+        start=was.start if inherits or old.pull is None else None,
+        branch=was.branch if inherits else fresh_branch,
+        limits=replace(limits, protected=tuple(dict.fromkeys(limits.protected + was.limits.protected))),
+    )
+    return replace(
+        opened,
+        mandate=mandate,
+        predecessor=old.id,
+        head=old.head if inherits else None,
+        pull=old.pull if inherits else None,
+    )
+
+
+def stands(world: World, ticket: Ticket) -> bool:
+    """Whether today's Policy would still grant this Ticket's Mandate."""
+    mandate, policy, origin = ticket.mandate, world.policy, ticket.origin.trigger
+    repo = policy.repo(mandate.repo)
+    if repo is None or repo not in policy.repos_for(origin.place, origin.repo):
+        return False
+    if not set(mandate.hosts) <= set(repo.hosts):
+        return False
+    if mandate.strength == "explicit":
+        return world.allows(mandate.requester, origin.place)
+    return any(rule.name in mandate.rules and policy.mode_of(rule) == "auto" for rule in policy.rules)

@@ -1,0 +1,224 @@
+"""What a model proposes becomes a Decision only as far as the Policy allows."""
+
+from collections.abc import Mapping, Sequence
+
+from superagent_events.base import Text
+from superagent_events.decisions import Decided, Decision, EvalFailed, Evaluated, Forgotten, Proposal
+from superagent_events.policy import Repo, Rule
+from superagent_events.ticket import Ticket
+from superagent_events.triggers import Heard
+from superagent_events.work import Input, Subscription
+from superagent_events.world import Pending, World
+from superagent_router.core.commands import may_steer, stop
+from superagent_router.core.lifecycle import (
+    close,
+    inform,
+    next_ticket,
+    open_ticket,
+    subscribe,
+    tidy,
+    unannounced,
+)
+from superagent_router.core.mandates import grant
+from superagent_router.core.notes import add_note
+from superagent_router.core.scene import Drafts, Scene
+
+
+def repos_open_to(world: World, heard: Heard) -> list[Repo]:
+    repos = world.policy.repos_for(heard.trigger.place, heard.trigger.repo)
+    return [repo for repo in repos if repo.place in world.places]
+
+
+def basis_of(proposal: Proposal, batch: Mapping[str, Pending]) -> list[Pending]:
+    """The cited Triggers, with the one that justifies the proposal first."""
+    cited = [batch[name] for name in dict.fromkeys(proposal.triggers)]
+    return sorted(cited, key=lambda each: (not each.explicit, proposal.rule not in each.rules))
+
+
+def fault_in(
+    world: World, batch: Mapping[str, Pending], proposal: Proposal, earlier: Sequence[Proposal]
+) -> str | None:
+    """Why a proposal cannot stand, in words for the model."""
+    if not proposal.triggers or not set(proposal.triggers) <= batch.keys():
+        return "`messages` must hold numbers of the new messages."
+    first = basis_of(proposal, batch)[0]
+    if any(_repeats(proposal, other) for other in earlier):
+        return "You have already decided that."
+    if proposal.action in ("answer", "stop", "remember", "forget") and not first.explicit:
+        return f"Only a message marked `request` can lead to `{proposal.action}`."
+    if proposal.action in ("accept", "remember"):
+        return _fault_in_work(world, first, proposal)
+    if proposal.action == "forget":
+        note = world.notes.get(proposal.target or "")
+        mine = note and any(repo.name == note.repo for repo in repos_open_to(world, first.heard))
+        return (
+            None
+            if note and mine and world.visible(note.audience, first.heard.trigger.place)
+            else "No such note."
+        )
+    if proposal.action in ("attach", "stop"):
+        return _fault_in_target(world, first, proposal)
+    return None
+
+
+def _repeats(proposal: Proposal, other: Proposal) -> bool:
+    same = (proposal.action, proposal.repo, proposal.target) == (other.action, other.repo, other.target)
+    return same and not set(proposal.triggers).isdisjoint(other.triggers)
+
+
+def _fault_in_work(world: World, first: Pending, proposal: Proposal) -> str | None:
+    names = [repo.name for repo in repos_open_to(world, first.heard)]
+    if not first.explicit:
+        if (rule := _rule_of(world, first, proposal)) is None:
+            return f"Nobody asked for this, so `rule` must be one that it matches: {', '.join(first.rules)}."
+        names = [name for name in names if rule.repo in (None, name)]
+    if proposal.repo not in names:
+        return f"`repo` must be one of: {', '.join(names) or 'none can be reached'}. If it is unclear, ask."
+    return None
+
+
+def _fault_in_target(world: World, first: Pending, proposal: Proposal) -> str | None:
+    ticket = world.tickets.get(proposal.target or "")
+    if ticket is None or ticket.state == "closed" or not may_steer(world, first.heard, ticket):
+        return "`ticket` must be one of the open Tickets listed."
+    if (
+        proposal.action == "attach"
+        and first.explicit
+        and (unannounced(ticket) or ticket.id == first.handed_back_by)
+    ):
+        return f"{ticket.id} cannot take this request. Accept it as new work, or answer."
+    return None
+
+
+def _rule_of(world: World, first: Pending, proposal: Proposal) -> Rule | None:
+    rules = (rule for rule in world.policy.rules if rule.name == proposal.rule and rule.name in first.rules)
+    return next((rule for rule in rules if world.policy.mode_of(rule) != "off"), None)
+
+
+def on_evaluated(scene: Scene, evaluated: Evaluated) -> Drafts:
+    """A proposal that events have overtaken is dropped, and its Triggers stay pending for another Eval."""
+    world, text = scene.world, scene.message.text
+    batch = {name: world.pending[name] for name in evaluated.triggers if name in world.pending}
+    opened_before = world.tickets_opened
+    for index, proposal in enumerate(evaluated.proposals):
+        if fault_in(world, batch, proposal, evaluated.proposals[:index]):
+            continue
+        basis = basis_of(proposal, batch)
+        unseen = [world.tickets.get(f"T{n + 1}") for n in range(evaluated.tickets_seen, opened_before)]
+        rivals = any(each and each.mandate.repo == proposal.repo for each in unseen)
+        if not (proposal.action == "accept" and not basis[0].explicit and rivals):  # It may be the same bug.
+            words = {name.partition(".")[2]: text[name] for name in text if name.startswith(f"{index}.")}
+            yield from _carry_out(scene, proposal, basis, words, outsider=evaluated.outsider)
+    cited = {name for proposal in evaluated.proposals for name in proposal.triggers}
+    if left := [each for name, each in batch.items() if name not in cited]:
+        yield scene.decided("ignore", [each.heard for each in left], "The model came to no valid decision.")
+        if asked := [each.heard for each in left if each.explicit]:
+            yield scene.reply(asked[-1], "not_understood", purpose="result")
+
+
+def _carry_out(
+    scene: Scene, proposal: Proposal, basis: Sequence[Pending], words: Text, *, outsider: bool
+) -> Drafts:
+    world, first = scene.world, basis[0]
+    heard, rule = first.heard, None if first.explicit else _rule_of(world, first, proposal)
+    rules = [each for each in world.policy.rules if each.name in first.rules and rule in (None, each)]
+    acts = first.explicit or any(world.policy.mode_of(each) == "auto" for each in rules)
+
+    def decided(decision: Decision, ticket: str | None = None) -> Drafts:
+        facts = Decided(
+            decision=decision, triggers=proposal.triggers, rule=rule.name if rule else None, by="model"
+        )
+        text: Text = {name: words[name] for name in ("reason", "title") if name in words}
+        yield scene.draft(facts, text, thread=heard.thread, ticket=ticket)
+
+    match proposal.action:
+        case "accept" if acts:
+            yield from decided("accept", next_ticket(world))
+            yield from _accept(scene, proposal, basis, rule, words, outsider=outsider)
+        case "accept":
+            yield from decided("would-accept")
+        case "attach" if acts:
+            yield from decided("attach", proposal.target)
+            yield from _attach(scene, basis, world.tickets[proposal.target or ""])
+        case "stop":
+            yield from decided("stop", proposal.target)
+            yield from stop(scene, heard, world.tickets[proposal.target or ""])
+        case "answer":
+            yield from decided("answer")
+            yield scene.reply(heard, "message", purpose="result", message=words.get("words", ""))
+        case "remember":
+            yield from decided("answer")
+            yield from add_note(scene, proposal.repo or "", heard.trigger.place, words.get("words", ""))
+            yield scene.reply(
+                heard, "remembered", once=proposal.repo, purpose="result", note=f"N{world.notes_added}"
+            )
+        case "forget":
+            yield from decided("answer")
+            yield scene.draft(Forgotten(note=proposal.target or ""))
+            yield scene.reply(
+                heard, "forgotten", once=proposal.target, purpose="result", note=proposal.target
+            )
+        case _:
+            yield from decided("ignore")
+
+
+def _accept(
+    scene: Scene,
+    proposal: Proposal,
+    basis: Sequence[Pending],
+    rule: Rule | None,
+    words: Text,
+    *,
+    outsider: bool,
+) -> Drafts:
+    world, cited = scene.world, [each.heard for each in basis]
+    repo = world.policy.repo(proposal.repo)
+    assert repo is not None
+    opened = grant(
+        world,
+        cited,
+        repo,
+        rule=rule,
+        change_code=proposal.change_code,
+        avoid=proposal.avoid,
+        outsider=outsider,
+    )
+    text = {
+        "title": words.get("title", ""),
+        "scope": words.get("words", ""),
+        "keywords": words.get("keywords", ""),
+    }
+    yield from open_ticket(scene, opened, text)
+    if (
+        rule is None
+    ):  # A person has now asked, so a quiet attempt at the same Thread would only double the work.
+        for ticket in world.open_tickets():
+            if unannounced(ticket) and ticket.origin.thread == cited[0].thread:
+                yield from close(scene, ticket, "dropped")
+                yield from tidy(scene, ticket.id)
+
+
+def _attach(scene: Scene, basis: Sequence[Pending], ticket: Ticket) -> Drafts:
+    """Words reach the Ticket only from its own audience, or from its repository, which that audience sees."""
+    heard, explicit = basis[0].heard, basis[0].explicit
+    place = heard.trigger.place
+    instructs = explicit and scene.world.visible(place, ticket.mandate.place)
+    if not any(each.thread == heard.thread and each.role != "informed" for each in ticket.subscriptions):
+        follow = Subscription(
+            thread=heard.thread, place=place, role="attached" if instructs else "informed", asker=heard
+        )
+        yield from subscribe(scene, ticket.id, follow)
+    if explicit:
+        yield scene.reply(
+            heard, "attached", once=heard.id, purpose="confirmation", about=ticket, instructs=instructs
+        )
+    for each in basis:
+        if instructs and each.explicit and (live := scene.world.tickets.get(ticket.id)) and not live.closed:
+            yield from inform(scene, live, Input(id=each.heard.id, kind="person", heard=each.heard))
+
+
+def untold(world: World, failed: EvalFailed) -> Heard | None:
+    """The asker who has not yet heard of the delay."""
+    waiting = [world.pending[name] for name in failed.triggers if name in world.pending]
+    asked = [each for each in waiting if each.explicit]
+    return asked[-1].heard if asked and not any(each.told for each in asked) else None

@@ -1,0 +1,42 @@
+"""What follows once an effect is delivered, has failed or is cancelled."""
+
+from superagent_events.effects import Receipt, Reply
+from superagent_events.ticket import Ticket
+from superagent_events.work import Input, Subscription
+from superagent_events.world import Effect, World
+from superagent_router.core.lifecycle import close, dependents, inform, subscribe, tidy, withdraw
+from superagent_router.core.reports import askers_of
+from superagent_router.core.scene import Drafts, Scene
+
+ERROR_MAX_CHARACTERS = 600
+
+
+def on_receipt(scene: Scene, effect: Effect, receipt: Receipt) -> Drafts:
+    world = scene.world
+    if receipt.status != "delivered":
+        yield from withdraw(scene, dependents(world, effect.id))
+    if (ticket := world.tickets.get(effect.ticket or "")) is None:
+        return
+    action = effect.request.action
+    if receipt.thread and ticket.pull_thread is None:
+        follow = Subscription(thread=receipt.thread, place=effect.request.place, role="pull")
+        yield from subscribe(scene, ticket.id, follow)
+    if ticket.closed or effect.withdrawn:
+        pass
+    elif receipt.conflict == "moved":
+        yield from inform(scene, ticket, Input(id=scene.message.id, kind="moved"))
+    elif receipt.status == "failed" and not isinstance(action, Reply):
+        error = " ".join(scene.message.text.get("error", "").split())[:ERROR_MAX_CHARACTERS]
+        for asker in askers_of(ticket):
+            yield scene.reply(
+                asker, "undelivered", once=ticket.reports, purpose="result", about=ticket, error=error
+            )
+    elif isinstance(action, Reply) and action.purpose == "result" and _nothing_to_follow(world, ticket):
+        yield from close(scene, ticket, "delivered" if ticket.head else "answered")
+    if ticket.id in world.tickets:
+        yield from tidy(scene, ticket.id)
+
+
+def _nothing_to_follow(world: World, ticket: Ticket) -> bool:
+    finished = ticket.state == "waiting" and ticket.outcome == "ready" and ticket.pull is None
+    return finished and not world.effects_of(ticket.id)

@@ -1,0 +1,1 @@
+"""Evals: asking the model what a Thread's admitted Triggers call for."""

@@ -1,0 +1,184 @@
+"""What an Eval is shown. Code filters all of it by audience."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from superagent_events.base import Text
+from superagent_events.ticket import Ticket
+from superagent_events.work import Reported
+from superagent_events.world import Pending, World
+from superagent_router.core.proposals import repos_open_to
+from superagent_runtime.conversation import Said, load_earlier, load_said, shorten
+from superagent_runtime.log import Log
+
+TICKETS_SHOWN = 15
+NOTES_SHOWN = 8
+MESSAGE_MAX_CHARACTERS = 8_000
+
+
+def terms(words: str) -> set[str]:
+    """Words and identifiers; for Chinese, which has no spaces, pairs of characters."""
+    pairs = re.findall(r"(?=([\u4e00-\u9fff]{2}))", words)
+    return {word.removesuffix("s") for word in re.findall(r"[a-z0-9]{3,}", words.lower())} | set(pairs)
+
+
+def _line(**fields: object) -> str:
+    """One JSON object a line, so that nobody's words can pose as another message or as our own."""
+    return msgspec.json.encode({name: value for name, value in fields.items() if value}).decode()
+
+
+@dataclass
+class Briefing:
+    log: Log
+    world: World
+    batch: Sequence[Pending]
+    new: list[Said]
+    earlier: list[Said]
+    tickets: list[tuple[Ticket, Text]]
+    """Every open Ticket of the repositories in reach, also those that must not be shown."""
+    notes: dict[str, tuple[str, str]]
+    """The visible ones: event id and words, by name."""
+    tickets_seen: int
+    quotes: set[str]
+    outsider: bool
+
+    @classmethod
+    async def load(cls, log: Log, world: World, batch: Sequence[Pending]) -> "Briefing":
+        heard = batch[0].heard
+        repos = {repo.name for repo in repos_open_to(world, heard)}
+        seen, tickets = (
+            world.tickets_opened,
+            [each for each in world.open_tickets() if each.mandate.repo in repos],
+        )
+        notes = {
+            name: note.event
+            for name, note in world.notes.items()
+            if note.repo in repos and world.visible(note.audience, heard.trigger.place)
+        }
+        contexts = [each.heard for each in batch if each.heard.trigger.context is not None] or [heard]
+        new = await load_said(log, world, [each.heard.id for each in batch])
+        events = await log.select(ids=[*(each.opened for each in tickets), *notes.values()], text=True)
+        texts = {event.id: event.text for event in events}
+        before = {said.id: said for each in contexts for said in await load_earlier(log, world, each)}
+        for said in new:
+            before.pop(said.id, None)
+        shown = [*new, *before.values()]
+        return cls(
+            log,
+            world,
+            batch,
+            new,
+            list(before.values()),
+            [(each, texts[each.opened]) for each in tickets],
+            {name: (event, texts[event].get("note", "")) for name, event in notes.items()},
+            seen,
+            quotes={said.id for said in shown},
+            outsider=any(said.standing == "outsider" for said in shown),
+        )
+
+    @property
+    def place(self) -> str:
+        return self.batch[0].heard.trigger.place
+
+    def values(self, characters: int) -> dict[str, object]:
+        """For the prompt, in about so many characters."""
+        each_new = min(MESSAGE_MAX_CHARACTERS, characters // 2 // len(self.new))
+        each_earlier = min(MESSAGE_MAX_CHARACTERS // 4, characters // 3 // max(1, len(self.earlier)))
+        wanted = terms(" ".join(f"{said.title} {said.body[:each_new]}" for said in self.new))
+        visible = [
+            (each, text) for each, text in self.tickets if self.world.visible(each.mandate.place, self.place)
+        ]
+        # The most alike, and among equals the newest.
+        visible.sort(key=lambda pair: len(wanted & terms(" ".join(pair[1].values()))))
+        notes = sorted(self.notes.items(), key=lambda item: len(wanted & terms(item[1][1])))
+        tickets, notes = visible[-TICKETS_SHOWN:], notes[-NOTES_SHOWN:]
+        self.quotes |= {each.opened for each, _ in tickets} | {event for _, (event, _) in notes}
+        rules = {name for each in self.batch for name in each.rules}
+        return {
+            "place": self.place,
+            "repos": [repo.name for repo in repos_open_to(self.world, self.batch[0].heard)],
+            "rules": [rule for rule in self.world.policy.rules if rule.name in rules],
+            "notes": [_line(id=name, note=words) for name, (_, words) in notes],
+            "tickets": [self._ticket_line(ticket, text) for ticket, text in tickets],
+            "earlier": [
+                self._said_line(said, each_earlier, id=f"E{n}") for n, said in enumerate(self.earlier, 1)
+            ],
+            "new": [
+                self._said_line(
+                    said,
+                    each_new,
+                    number=number,
+                    marked="request" if pending.explicit else "overheard",
+                    rules=pending.rules,
+                    handed_back_by=pending.handed_back_by,
+                )
+                for number, (said, pending) in enumerate(zip(self.new, self.batch, strict=True), 1)
+            ],
+        }
+
+    def _said_line(self, said: Said, characters: int, **label: object) -> str:
+        return _line(
+            **label,
+            author=said.author,
+            standing=said.standing,
+            kind="" if said.kind == "message" else said.kind,
+            title=said.title[:300],
+            text=shorten(said.body, characters),
+            attachments=[name or each.media_type for name, each in said.attachments],
+        )
+
+    def _ticket_line(self, ticket: Ticket, text: Text, **more: object) -> str:
+        here = any(each.thread == self.batch[0].heard.thread for each in ticket.subscriptions)
+        return _line(
+            id=ticket.id,
+            repo=ticket.mandate.repo,
+            state=ticket.state,
+            title=text.get("title"),
+            here=here,
+            **more,
+        )
+
+    async def recall(self, name: str, characters: int) -> str | None:
+        """A message in full, a Ticket, a note, or else the notes that share words with `name`."""
+        label = name.strip().upper()
+        messages = {f"E{n}": said for n, said in enumerate(self.earlier, 1)}
+        messages |= {str(n): said for n, said in enumerate(self.new, 1)}
+        if label in messages:
+            return self._said_line(messages[label], characters)
+        if re.fullmatch(r"T\d{1,9}", label):
+            return await self._recall_ticket(label, characters)
+        found = {
+            key: note for key, note in self.notes.items() if key == label or terms(name) & terms(note[1])
+        }
+        found = dict(list(found.items())[-NOTES_SHOWN:])
+        self.quotes |= {event for event, _ in found.values()}
+        return "\n".join(_line(id=key, note=words) for key, (_, words) in found.items()) or None
+
+    async def _recall_ticket(self, name: str, characters: int) -> str | None:
+        ticket = self.world.tickets.get(name) or await self.log.ticket(name)
+        if ticket is None or not self.world.visible(ticket.mandate.place, self.place):
+            return None
+        text = await self.log.text(ticket.opened)
+        reports = await self.log.select(ticket=name, types=[Reported], last=1, text=True)
+        self.quotes |= {ticket.opened, *(event.id for event in reports)}
+        self.outsider |= ticket.outsider
+        return self._ticket_line(
+            ticket,
+            text,
+            scope=shorten(text.get("scope", ""), characters // 2),
+            pull_request=ticket.pull,
+            last_report=[shorten(event.text.get("message", ""), characters // 2) for event in reports],
+        )
+
+    def hidden_twin(self, repo: str | None, keywords: str) -> bool:
+        """Whether work that this place may not see is on the same bug. Only code sees both descriptions."""
+        mine = terms(keywords)
+        for ticket, text in self.tickets:
+            theirs = terms(text.get("keywords") or text.get("title", ""))
+            hidden = ticket.mandate.repo == repo and not self.world.visible(ticket.mandate.place, self.place)
+            if hidden and len(mine & theirs) >= max(2, 0.6 * min(len(mine), len(theirs))):
+                return True
+        return False

@@ -1,0 +1,83 @@
+"""Runs Evals concurrently across Threads, and one at a time within each."""
+
+import asyncio
+from datetime import UTC, datetime
+from typing import NoReturn
+
+from superagent_events.decisions import EvalFailed
+from superagent_events.event import Draft
+from superagent_events.mandate import Usage
+from superagent_events.world import Pending, World
+from superagent_router.evals.evaluation import Evaluation
+from superagent_runtime.model import Model, ModelError
+from superagent_runtime.runtime import Runtime, fresh_id
+from superagent_runtime.tasks import Crew, backoff_seconds, complain, wait_for
+
+BATCH_MAX = 20
+AT_ONCE = 500
+TELL_AFTER_FAILURES = 3
+"""A blip that passes sooner is not worth a message."""
+
+
+def batches(world: World, now: datetime) -> dict[str, list[Pending]]:
+    """What can be evaluated now, by Thread. Threads with a request come first."""
+    threads: dict[str, list[Pending]] = {}
+    for pending in world.pending.values():
+        if world.caught_up(pending.heard.trigger.place) and world.may_spend(now, explicit=pending.explicit):
+            threads.setdefault(pending.heard.thread, []).append(pending)
+    ordered = sorted(threads.items(), key=lambda item: not any(each.explicit for each in item[1]))
+    return {thread: batch[:BATCH_MAX] for thread, batch in ordered}
+
+
+async def run_evals(runtime: Runtime, model: Model) -> NoReturn:
+    changed = asyncio.Event()
+    await runtime.live.sync()
+    with runtime.live.listening(lambda _: changed.set()):
+        async with Crew[str](changed.set) as crew:
+            while True:
+                changed.clear()
+                world, now = runtime.live.world, datetime.now(UTC)
+                for thread, batch in batches(world, now).items():
+                    if thread not in crew.running and len(crew.running) < AT_ONCE:
+                        crew.start(thread, _evaluate(runtime, model, thread, batch))
+                for pending in [] if world.may_spend(now, explicit=True) else list(world.pending.values()):
+                    if pending.explicit and not pending.told and pending.heard.thread not in crew.running:
+                        capped = EvalFailed(triggers=(pending.heard.id,), cause="daily_cap")
+                        crew.start(
+                            pending.heard.thread, runtime.send(_failure(pending.heard.thread, capped, ""))
+                        )
+                await wait_for(changed, 60)  # The daily cap lifts without an event.
+
+
+async def _evaluate(runtime: Runtime, model: Model, thread: str, batch: list[Pending]) -> None:
+    """Until the batch is evaluated. While the model is away, later Triggers join it."""
+    failures, shrink, unlogged = 0, 1, Usage()
+    while batch:
+        evaluation = Evaluation(runtime, model, batch, runtime.live.world, shrink=shrink, usage=unlogged)
+        try:
+            await runtime.send(await evaluation.run())
+            runtime.pulse.troubles.pop("model", None)
+            await runtime.live.sync()
+            return
+        except ModelError as error:
+            failures, unlogged = failures + 1, evaluation.usage
+            if runtime.pulse.troubles.get("model") != str(error):
+                complain("model", error)
+            runtime.pulse.troubles["model"] = str(error)
+            shrink *= 2 if error.cause == "overflow" and shrink < 16 else 1
+            passing = error.cause in ("unavailable", "overflow") and failures < TELL_AFTER_FAILURES
+            if not passing and (unlogged.tokens or not all(each.told for each in batch)):
+                failed = EvalFailed(
+                    triggers=tuple(each.heard.id for each in batch), cause=error.cause, usage=unlogged
+                )
+                await runtime.send(_failure(thread, failed, str(error)))
+                unlogged = Usage()
+        except Exception as error:
+            failures += 1
+            complain(f"evaluating {thread}", error)
+        await asyncio.sleep(backoff_seconds(failures, first=1, most=60))
+        batch = batches(runtime.live.world, datetime.now(UTC)).get(thread, [])
+
+
+def _failure(thread: str, failed: EvalFailed, error: str) -> Draft:
+    return Draft(id=fresh_id("eval"), facts=failed, text={"error": error} if error else {}, thread=thread)

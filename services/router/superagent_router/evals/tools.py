@@ -1,0 +1,56 @@
+"""The Eval's tools: one for each kind of proposal, and `recall`. prompts/router-tools.md describes them."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from superagent_events.base import Name
+from superagent_runtime.tools import Tool
+
+Words = Annotated[str, Meta(min_length=1, max_length=8_000)]
+
+
+class Recall(Tool, frozen=True, kw_only=True):
+    id: str
+
+
+class Decide(Tool, frozen=True, kw_only=True):
+    messages: list[int] = []  # noqa: RUF012  (msgspec copies empty defaults)
+    reason: str = ""
+
+
+class Accept(Decide, frozen=True, kw_only=True):
+    title: Words
+    scope: Words
+    repo: Name = ""
+    change_code: bool = True
+    avoid: Annotated[list[Name], Meta(max_length=20)] = []  # noqa: RUF012
+    rule: Name = ""
+    keywords: str = ""
+
+
+class Attach(Decide, frozen=True, kw_only=True):
+    ticket: Name
+
+
+class Answer(Decide, frozen=True, kw_only=True):
+    text: Words
+
+
+class Stop(Decide, frozen=True, kw_only=True):
+    ticket: Name
+
+
+class Ignore(Decide, frozen=True, kw_only=True):
+    pass
+
+
+class Remember(Decide, frozen=True, kw_only=True):
+    repo: Name = ""
+
+
+class Forget(Decide, frozen=True, kw_only=True):
+    note: Name
+
+
+TOOLS: tuple[type[Decide | Recall], ...] = (Accept, Answer, Ignore, Attach, Stop, Remember, Forget, Recall)

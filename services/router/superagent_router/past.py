@@ -1,0 +1,46 @@
+"""Loads from the log what a command needs beyond the World."""
+
+from superagent_events.event import Draft
+from superagent_events.gate import asker_of
+from superagent_events.triggers import Trigger
+from superagent_events.work import Subscribed
+from superagent_events.world import World
+from superagent_router.core.scene import Past
+from superagent_runtime.log import Log
+
+_LOOK_BACK = 50
+
+
+def needs_past(world: World, message: Draft) -> bool:
+    trigger = message.facts
+    return (
+        isinstance(trigger, Trigger)
+        and bool(trigger.command)
+        and world.allows(asker_of(trigger), trigger.place)
+    )
+
+
+async def load_past(log: Log, world: World, message: Draft) -> Past:
+    trigger = message.facts
+    if not isinstance(trigger, Trigger) or trigger.command == "stop":
+        return Past()
+    names = trigger.tickets or [
+        event.ticket or "" for event in await log.select(thread=message.thread, types=[Subscribed], last=1)
+    ]
+    found = [world.tickets.get(name) or await log.ticket(name) for name in names]
+    closed = {ticket.id: ticket for ticket in found if ticket and ticket.closed}
+    opened = [ticket.opened for ticket in (*closed.values(), *world.tickets.values())]
+    texts = {event.ticket or "": event.text for event in await log.select(ids=opened, text=True)}
+    pulls = {ticket.pull_thread for ticket in closed.values() if ticket.pull_thread}
+    return Past(closed, texts, frozenset([thread for thread in pulls if await _has_ended(log, thread)]))
+
+
+async def _has_ended(log: Log, thread: str) -> bool:
+    """By the last word on it, since a closed pull request can be reopened."""
+    for event in reversed(await log.select(thread=thread, types=[Trigger], last=_LOOK_BACK)):
+        match event.facts:
+            case Trigger(kind="merged" | "closed"):
+                return True
+            case Trigger(pull=pull) if pull:
+                return not pull.open
+    return False

@@ -1,0 +1,91 @@
+"""Wires the Router together. One instance leads; the others stand by."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import NoReturn
+
+from superagent_events.decisions import RouterStarted
+from superagent_events.event import Draft
+from superagent_events.policy import PolicyChanged
+from superagent_events.work import Closed
+from superagent_router.arrivals import Arrival, read_arrival
+from superagent_router.core.lifecycle import silent_too_long
+from superagent_router.evals.scheduler import run_evals
+from superagent_router.migrate import migrate
+from superagent_router.streams import Streams
+from superagent_router.writer import Writer
+from superagent_runtime.database import Lease, lead
+from superagent_runtime.live import load_world
+from superagent_runtime.model import Model
+from superagent_runtime.runtime import Runtime, fresh_id
+from superagent_runtime.tasks import forever, together
+
+
+async def run(runtime: Runtime) -> None:
+    async with contextlib.aclosing(Model(runtime.secrets)) as model:
+
+        async def leading(lease: Lease) -> None:
+            async with _taking_over(runtime, lease) as (streams, writer):
+                # Today's Policy is in force before the first waiting message is read.
+                started = Draft(id=fresh_id("router"), facts=RouterStarted(release=version("superagent")))
+                await writer.record([Arrival(started), *_changed_policy(runtime, writer)])
+                await together(
+                    _consume(runtime, streams, writer),
+                    streams.keep_whole(),
+                    _keep_house(runtime, writer),
+                    run_evals(runtime, model),
+                )
+
+        await forever("router", lambda: lead(runtime.servers.postgres_url, "router", leading))
+
+
+async def stand_in(runtime: Runtime) -> None:
+    """Logs an operator's command while no Router runs. It needs no model, and leaves the Policy alone."""
+
+    async def leading(lease: Lease) -> None:
+        async with _taking_over(runtime, lease) as (streams, writer):
+            await _consume(runtime, streams, writer)
+
+    await forever("router", lambda: lead(runtime.servers.postgres_url, "router", leading))
+
+
+@contextlib.asynccontextmanager
+async def _taking_over(runtime: Runtime, lease: Lease) -> AsyncIterator[tuple[Streams, Writer]]:
+    await migrate(runtime.pool)
+    streams = Streams(runtime.bus, lease)
+    writer = Writer(runtime, lease, streams, await load_world(runtime.log, runtime.snapshots))
+    async with streams.open():
+        await streams.mend()
+        yield streams, writer
+
+
+async def _consume(runtime: Runtime, streams: Streams, writer: Writer) -> NoReturn:
+    while True:
+        batch = await streams.next_batch()
+        await writer.record([await read_arrival(each.subject, each.data, runtime.blobs) for each in batch])
+        await streams.acknowledge(batch)
+
+
+async def _keep_house(runtime: Runtime, writer: Writer) -> NoReturn:
+    while True:
+        await asyncio.sleep(0.5)
+        silent = [
+            Arrival(Draft(id=fresh_id("silence"), facts=Closed(reason="silence"), ticket=ticket.id))
+            for ticket in silent_too_long(writer.world, datetime.now(UTC))
+        ]
+        if arrivals := [*_changed_policy(runtime, writer), *silent]:
+            await writer.record(arrivals)
+
+
+def _changed_policy(runtime: Runtime, writer: Writer) -> list[Arrival]:
+    world, policy = writer.world, runtime.config.policy
+    if world.policy_number and world.policy == policy:
+        return []
+    return [
+        Arrival(
+            Draft(id=fresh_id("policy"), facts=PolicyChanged(policy=policy, number=world.policy_number + 1))
+        )
+    ]

@@ -1,0 +1,98 @@
+"""The Router's side of JetStream: it makes both streams, reads INBOX and relays to EVENTS."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+from typing import NoReturn
+
+import msgspec
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.js.api import AckPolicy, ConsumerConfig, DiscardPolicy, RetentionPolicy, StreamConfig
+from nats.js.errors import NotFoundError
+
+from superagent_events.event import Row
+from superagent_runtime.bus import EVENTS, EVENTS_SUBJECT, INBOX, INBOX_SUBJECT, MESSAGE_MAX_BYTES
+from superagent_runtime.database import Lease
+from superagent_runtime.tasks import complain
+
+BATCH_MAX = 500
+_CONSUMER = "router"
+_STREAMS = (
+    StreamConfig(
+        name=INBOX,
+        subjects=[f"{INBOX_SUBJECT}.*"],
+        retention=RetentionPolicy.WORK_QUEUE,
+        discard=DiscardPolicy.NEW,
+        max_bytes=256 << 20,
+        duplicate_window=30,
+    ),
+    StreamConfig(name=EVENTS, subjects=[EVENTS_SUBJECT], max_bytes=64 << 20, max_age=3600),
+)
+
+
+class Streams:
+    def __init__(self, bus: Client, lease: Lease) -> None:
+        self._bus, self._lease = bus, lease
+        self._subject = bus.new_inbox()
+        self._arrived: asyncio.Queue[Msg] = asyncio.Queue()
+
+    @contextlib.asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        subscription = await self._bus.subscribe(self._subject, cb=self._arrived.put)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(nats.errors.Error):
+                await subscription.unsubscribe()
+
+    async def keep_whole(self) -> NoReturn:
+        """JetStream may be wiped at any time."""
+        while True:
+            try:
+                await self.mend()
+            except (nats.errors.Error, TimeoutError) as error:
+                complain("JetStream", error)
+            await asyncio.sleep(1)
+
+    async def mend(self) -> None:
+        jetstream = self._bus.jetstream(timeout=2)
+        for stream in _STREAMS:
+            try:
+                await jetstream.stream_info(stream.name or "")
+            except NotFoundError:
+                await jetstream.add_stream(stream)
+        with contextlib.suppress(NotFoundError):
+            if (await jetstream.consumer_info(INBOX, _CONSUMER)).config.deliver_subject == self._subject:
+                return
+            # A new consumer gets at once, and in order, whatever the last Router left unacknowledged.
+            await self._lease.check()
+            await jetstream.delete_consumer(INBOX, _CONSUMER)
+        config = ConsumerConfig(
+            durable_name=_CONSUMER,
+            deliver_subject=self._subject,
+            ack_policy=AckPolicy.EXPLICIT,
+            ack_wait=10,
+            max_ack_pending=4 * BATCH_MAX,
+        )
+        await jetstream.add_consumer(INBOX, config)
+
+    async def next_batch(self) -> list[Msg]:
+        """One message when it is quiet, and many under load."""
+        batch = [await self._arrived.get()]
+        while len(batch) < BATCH_MAX and not self._arrived.empty():
+            batch.append(self._arrived.get_nowait())
+        return batch
+
+    async def acknowledge(self, batch: Sequence[Msg]) -> None:
+        with contextlib.suppress(nats.errors.Error):  # Then they come again, and are repeats.
+            for message in batch:
+                await message.ack()
+
+    async def relay(self, rows: Sequence[Row]) -> None:
+        """Whatever does not get through, followers read from the log."""
+        with contextlib.suppress(nats.errors.Error):
+            for row in rows:
+                if len(body := msgspec.msgpack.encode(row)) <= MESSAGE_MAX_BYTES:
+                    await self._bus.publish(EVENTS_SUBJECT, body)

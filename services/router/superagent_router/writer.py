@@ -1,0 +1,110 @@
+"""Appending: load, decide, commit, relay."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from superagent_events.decisions import Erased, Rejected
+from superagent_events.event import Draft, Packed
+from superagent_events.world import World
+from superagent_router.arrivals import Arrival, rejection
+from superagent_router.core.ledger import Entry, advance
+from superagent_router.core.scene import Past, Scene
+from superagent_router.past import load_past, needs_past
+from superagent_router.streams import Streams
+from superagent_runtime.database import Lease
+from superagent_runtime.inbox import pack_masked, spill
+from superagent_runtime.live import load_world, save_snapshot
+from superagent_runtime.runtime import Runtime
+
+logger = logging.getLogger("superagent")
+
+SNAPSHOT_EVERY = 2_000
+
+# One statement, so that a Router that freezes holds no transaction open.
+_APPEND = """
+WITH erased AS (UPDATE events SET text = NULL WHERE id = ANY($13) AND text IS NOT NULL),
+dropped AS (
+    DELETE FROM blobs
+    WHERE id = ANY($14::text[] || ARRAY(SELECT encode(text_digest, 'hex') FROM events WHERE id = ANY($13)))
+)
+INSERT INTO events (position, id, type, thread, ticket, cause, url, envelope, facts, text, text_digest, hash)
+SELECT * FROM unnest(
+    $1::bigint[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[],
+    $8::bytea[], $9::bytea[], $10::bytea[], $11::bytea[], $12::bytea[]
+)
+"""
+
+
+class _UndecidableError(Exception):
+    def __init__(self, arrival: Arrival) -> None:
+        self.arrival = arrival
+
+
+class Writer:
+    """Its World runs ahead of the log during a commit. After any error from here, discard the Writer."""
+
+    def __init__(self, runtime: Runtime, lease: Lease, streams: Streams, world: World) -> None:
+        self._runtime, self._lease, self._streams = runtime, lease, streams
+        self.world = world
+        self._turn = asyncio.Lock()
+        self._snapshot_at = 0
+
+    async def record(self, arrivals: Sequence[Arrival]) -> None:
+        """Each with all its consequences, unless its id is in the log already."""
+        async with self._turn:
+            while True:
+                try:
+                    await self._record(arrivals)
+                    break
+                except _UndecidableError as error:
+                    draft = error.arrival.draft
+                    logger.error("Could not decide %s", draft.id, exc_info=error.__cause__)
+                    instead = rejection(draft.id.encode(), f"The Router failed on it: {error.__cause__!r}")
+                    arrivals = [instead if each.draft.id == draft.id else each for each in arrivals]
+                    self.world = await load_world(self._runtime.log, self._runtime.snapshots)
+            if self.world.position - self._snapshot_at >= SNAPSHOT_EVERY:
+                self._snapshot_at = self.world.position
+                await save_snapshot(self._runtime.snapshots, self.world)
+
+    async def _record(self, arrivals: Sequence[Arrival]) -> None:
+        runtime, entries = self._runtime, list[Entry]()
+        known = await runtime.log.known(each.draft.id for each in arrivals)
+        for arrival in arrivals:
+            draft, past = arrival.draft, Past()
+            if draft.id in known:
+                continue
+            known.add(draft.id)
+            if needs_past(self.world, draft) or isinstance(draft.facts, Erased):  # Both read the log.
+                await self._commit(entries)
+                entries, past = [], await load_past(runtime.log, self.world, draft)
+            if isinstance(draft.facts, Rejected):
+                logger.warning("Rejected a message. %s", draft.text["error"])
+            scene = Scene(self.world, datetime.now(UTC), draft, runtime.prompts.render, past)
+            try:
+                entries += advance(scene, arrival.producer, self._pack, arrival.as_sent)
+            except Exception as error:
+                raise _UndecidableError(arrival) from error
+        await self._commit(entries)
+
+    def _pack(self, draft: Draft) -> Packed:
+        return pack_masked(draft, self._runtime.secrets)
+
+    async def _commit(self, entries: Sequence[Entry]) -> None:
+        if not entries:
+            return
+        records = []
+        for entry in entries:
+            event, row, packed = entry.event, entry.row, await spill(entry.packed, self._runtime.blobs)
+            url = getattr(event.facts, "url", None) or None
+            lookup = (event.position, event.id, event.type, event.thread, event.ticket, event.cause, url)
+            records.append((*lookup, row.envelope, row.facts, packed.text, row.text_digest, row.hash))
+        erasures = [each.event.facts for each in entries if isinstance(each.event.facts, Erased)]
+        await self._lease.execute(
+            _APPEND,
+            *zip(*records, strict=True),
+            [name for erasure in erasures for name in erasure.events],
+            [name for erasure in erasures for name in erasure.blobs],
+        )
+        await self._streams.relay([each.row for each in entries])
