@@ -1,0 +1,1 @@
+"""The local Source: the operator, schedules and plain git repositories."""

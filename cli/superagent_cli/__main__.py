@@ -1,0 +1,3 @@
+from superagent_cli.main import main
+
+main()

@@ -1,0 +1,237 @@
+"""`ask`: one request from the operator, from start to result."""
+
+import asyncio
+import contextlib
+import dataclasses
+import sys
+from pathlib import Path
+
+from superagent_cli.installation import Installation, checkout_root, name_for
+from superagent_cli.manner import FAILED, one_line, say, say_json
+from superagent_cli.narration import headline
+from superagent_cli.operator import open_ticket, stop_ticket, ticket_named, usage_in_words, usage_json
+from superagent_cli.servers import Access, reach
+from superagent_cli.sessions import command, connect, run_services, services_for
+from superagent_events.effects import Receipt, Reply, Requested
+from superagent_events.event import Draft, Event
+from superagent_events.mandate import verified
+from superagent_events.ticket import Ticket
+from superagent_events.triggers import Trigger
+from superagent_events.words import command_in
+from superagent_events.work import Intervened, Ran, Reported
+from superagent_events.world import World
+from superagent_runtime.bus import ask as ask_source
+from superagent_runtime.database import is_led
+from superagent_runtime.errors import UserError
+from superagent_runtime.follow import follow
+from superagent_runtime.git import git
+from superagent_runtime.model import KEY
+from superagent_runtime.operator import operator_says
+from superagent_runtime.runtime import Runtime, Setup
+from superagent_runtime.settings import Config, RepoSettings
+from superagent_runtime.spelling import repo_named, tidy
+from superagent_runtime.tasks import cancel, together
+
+REQUEST_MAX_CHARACTERS = 100_000
+
+
+async def ask(
+    installation: Installation,
+    words: str,
+    repo: str | None,
+    to: str | None,
+    check: str | None,
+    *,
+    as_json: bool,
+) -> int:
+    words = (sys.stdin.read(REQUEST_MAX_CHARACTERS + 1) if words == "-" else words).strip()
+    if not 0 < len(words) <= REQUEST_MAX_CHARACTERS:
+        raise UserError(f"Say what you want, in at most {REQUEST_MAX_CHARACTERS:,} characters.")
+    root = checkout_root()
+    if not installation.configured:
+        installation = _for_checkout(installation, root, check)
+    elif check:
+        raise UserError("--check is for use without a config. Set `check` in [[repos]] instead.")
+    if to:
+        draft = operator_says(words, ticket=ticket_named(to), command=command_in(words))
+    else:
+        draft = operator_says(words, repo=await _repo(installation.setup.config, repo, root))
+    async with reach(installation) as access, connect(installation, access.servers) as runtime:
+        running = await is_led(runtime.pool, "source-local")
+        if not running and not installation.configured:
+            await _require_own_state(runtime)
+        names = [] if running else [name for name in services_for(runtime.config) if name != "panel"]
+        request = asyncio.create_task(_request(runtime, access, draft, as_json=as_json))
+        services = asyncio.create_task(run_services(runtime, names) if names else asyncio.Event().wait())
+        try:
+            await asyncio.wait([request, services], return_when=asyncio.FIRST_COMPLETED)
+            if services.done():
+                services.result()
+            return request.result()
+        finally:
+            await cancel(request)  # It stops its Ticket, for which it still needs the services.
+            await cancel(services)
+
+
+def _for_checkout(installation: Installation, root: Path | None, check: str | None) -> Installation:
+    if root is None:
+        raise UserError(
+            "This is not a git checkout, and there is no superagent.toml here. Name one with --config."
+        )
+    if not (installation.state_dir / "servers.json").exists():
+        installation.secrets.require(
+            KEY, "a DeepSeek key. For another provider, write a config with `superagent init`"
+        )
+    config = tidy(Config(repos=(RepoSettings(name=name_for(root), git=str(root), check=check),)), root)
+    return dataclasses.replace(installation, setup=Setup(config))
+
+
+async def _require_own_state(runtime: Runtime) -> None:
+    """Running with no config on a team's log would replace its Policy, and so end its Tickets."""
+    if await runtime.pool.fetchval("SELECT to_regclass('events')"):
+        await runtime.live.until(lambda world: world.policy_number, seconds=5)
+        if runtime.live.world.policy.allowed or any(
+            r.source != "local" for r in runtime.live.world.policy.repos
+        ):
+            raise UserError("This state directory belongs to a config file. Name it with --config.")
+
+
+async def _repo(config: Config, typed: str | None, root: Path | None) -> str:
+    if typed:
+        return repo_named(typed, config, "--repo")
+    if len(config.repos) == 1:
+        return config.repos[0].name
+    if root:
+        for repo in config.repos:
+            if repo.git and Path(repo.git).resolve() == root:  # noqa: ASYNC240
+                return repo.name
+        with contextlib.suppress(UserError):
+            return repo_named((await git(root, "config", "remote.origin.url")).decode().strip(), config, "")
+    names = ", ".join(repo.name for repo in config.repos) or "none is in [[repos]]"
+    raise UserError(f"Say which repository with --repo: {names}.")
+
+
+async def _request(runtime: Runtime, access: Access, draft: Draft, *, as_json: bool) -> int:
+    await _prepare(runtime, draft)
+    start = runtime.live.world.position, runtime.live.world.hash
+    try:
+        await command(runtime, draft)
+        name = await _ticket_of(runtime, draft)
+        await together(_show_progress(runtime, name, *start), runtime.live.until(lambda w: _rests(w, name)))
+    except asyncio.CancelledError:
+        for ticket in runtime.live.world.open_tickets():
+            if ticket.origin.id == draft.id:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(stop_ticket(runtime, ticket.id), 8)
+        raise
+    await runtime.live.sync()
+    code = await _conclude(runtime, draft, name, start[0], as_json=as_json)
+    await access.outstay_guests()  # Another `ask` may be using the services of this one.
+    return code
+
+
+async def _prepare(runtime: Runtime, draft: Draft) -> None:
+    trigger = draft.facts
+    assert isinstance(trigger, Trigger)
+    await runtime.ready()
+    while not await is_led(runtime.pool, "source-local"):  # noqa: ASYNC110
+        await asyncio.sleep(0.02)
+    if trigger.tickets:
+        if not trigger.command:
+            await runtime.live.sync()
+            await open_ticket(runtime, trigger.tickets[0])
+    elif await runtime.live.until(lambda world: world.policy.repo(trigger.repo), seconds=5):
+        repo = runtime.live.world.policy.repo(trigger.repo)
+        assert repo is not None
+        if repo.source == "local":
+            await ask_source(runtime.bus, "local", "refresh", repo.name, type(None))
+        await runtime.live.until(lambda world: repo.place in world.places, seconds=15)
+    if (await runtime.live.sync()).paused:
+        raise UserError("superagent is paused. `superagent resume` goes on.")
+
+
+async def _ticket_of(runtime: Runtime, draft: Draft) -> str | None:
+    consequences = await runtime.log.select(causes=[draft.id])
+    return next((event.ticket for event in consequences if event.ticket), None)
+
+
+def _rests(world: World, name: str | None) -> bool:
+    ticket = world.tickets.get(name or "")
+    delivering = ticket and not world.held_push(ticket.id) and world.effects_of(ticket.id)
+    return ticket is None or (ticket.state == "waiting" and not delivering)
+
+
+async def _show_progress(runtime: Runtime, name: str | None, position: int, hash: bytes) -> None:
+    async with contextlib.aclosing(follow(runtime.log, runtime.bus, position, hash)) as batches:
+        async for batch in batches:
+            mine = [
+                e.id for e in batch if e.ticket == name and isinstance(e.facts, Ran | Intervened | Requested)
+            ]
+            for event in await runtime.log.select(ids=mine, text=True) if mine else []:
+                if _purpose(event) in ("confirmation", "notice"):
+                    say(event.text["body"], err=True)
+                elif line := headline(event):
+                    say(f"  {one_line(line)}", err=True, dim=True)
+
+
+def _purpose(event: Event) -> str | None:
+    action = event.facts.action if isinstance(event.facts, Requested) else None
+    return action.purpose if isinstance(action, Reply) else None
+
+
+async def _conclude(runtime: Runtime, draft: Draft, name: str | None, after: int, *, as_json: bool) -> int:
+    log = runtime.log
+    ticket = await log.ticket(name) if name else None
+    events = await log.select(ticket=name, types=[Reported], after=after) if name else []
+    report = next((event.facts for event in reversed(events) if isinstance(event.facts, Reported)), None)
+    replies = await log.select(thread=draft.thread, types=[Requested], text=True)
+    if ticket and not replies:
+        replies = await log.select(thread=ticket.origin.thread, types=[Requested], after=after, text=True)
+    ended = [event.facts for event in await log.select(ticket=name, types=[Receipt], after=after)]
+    unsent = {each.effect for each in ended if isinstance(each, Receipt) and each.status != "delivered"}
+    waits = runtime.live.world.effects.keys()
+    results = [
+        event.text["body"]
+        for event in replies
+        if _purpose(event) == "result"
+        and event.id not in unsent
+        and getattr(event.facts, "after", None) not in waits
+    ]
+    done = ticket is not None and _is_done(ticket, report)
+    branch = ticket.mandate.branch if ticket and ticket.head else None
+    if as_json:
+        say_json(
+            {
+                "ticket": name,
+                "done": done,
+                "outcome": ticket and ticket.outcome,
+                "message": "\n\n".join(results[-1:]),
+                "branch": branch,
+                "commit": ticket and ticket.head,
+                "pull": ticket and ticket.pull,
+                "checks": report.checks if report else (),
+                "usage": ticket and usage_json(ticket.spent.usage),
+            }
+        )
+    else:
+        say("\n".join(["", *results[-1:], ""]))
+        _say_summary(ticket, branch)
+    return 0 if done else FAILED
+
+
+def _is_done(ticket: Ticket, report: Reported | None) -> bool:
+    """A change for which there was no check to run counts as done; one whose check fails does not."""
+    landed = report is None or report.change is None or report.change.commit == ticket.head
+    passes = report is None or not report.checks or verified(report.checks)
+    cut_short = ticket.closed is not None and ticket.closed.reason not in ("answered", "delivered", "merged")
+    return ticket.outcome == "ready" and landed and passes and not cut_short
+
+
+def _say_summary(ticket: Ticket | None, branch: str | None) -> None:
+    if ticket is None:
+        return
+    if ticket.pull or branch:
+        say(f"Pull request: {ticket.pull}" if ticket.pull else f"Branch: {branch}", bold=True)
+    if ticket.state == "waiting" and ticket.outcome != "ready":
+        say(f'To reply: superagent ask --to {ticket.id} "..."')
+    say(f"{ticket.id} used {usage_in_words(ticket.spent.usage)}.", dim=True)

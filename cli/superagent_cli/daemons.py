@@ -1,0 +1,153 @@
+"""A private NATS and a private Postgres, which other users of the machine cannot reach."""
+
+import asyncio
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
+from urllib.parse import quote
+
+import asyncpg
+
+from superagent_cli.programs import find, find_postgres
+from superagent_runtime.errors import UserError
+from superagent_runtime.tasks import complain
+
+START_MAX_SECONDS = 120
+
+# The server is stopped when our end of its standard input closes, which happens even if we are killed.
+_TETHER = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -INT $$ 2>/dev/null) & exec "$@" 3<&-'
+
+
+@dataclass
+class Daemon:
+    name: str
+    url: str = field(repr=False)
+    command: Sequence[str]
+    output: Path
+    answers: Callable[[], Awaitable[None]]
+    """Raises until the server is ready."""
+    process: subprocess.Popen[bytes] | None = None
+
+    async def start(self, hold: Sequence[int] = ()) -> None:
+        """The server keeps the descriptors in `hold` open, and with them their locks, while it lives."""
+        self._launch(hold)
+        deadline = time.monotonic() + START_MAX_SECONDS
+        while self.process and self.process.poll() is None and time.monotonic() < deadline:
+            with contextlib.suppress(OSError, asyncpg.PostgresError):
+                return await self.answers()
+            await asyncio.sleep(0.02)
+        await self.stop()
+        raise UserError(f"{self.name} did not start. The end of {self.output}:\n{self._last_words()}")
+
+    def _launch(self, hold: Sequence[int]) -> None:
+        with self.output.open("wb") as output:
+            self.process = subprocess.Popen(
+                ["/bin/sh", "-c", _TETHER, "sh", *self.command],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                env=_environment(),
+                cwd="/",
+                pass_fds=hold,
+                start_new_session=True,  # Ctrl-C is for us: the services still need their servers to stop.
+            )
+
+    def _last_words(self) -> str:
+        return self.output.read_text(errors="replace")[-800:]
+
+    async def stop(self) -> None:
+        if (process := self.process) and process.stdin:
+            self.process = None
+            process.stdin.close()
+            await asyncio.to_thread(process.wait)
+
+    async def keep_running(self, hold: Sequence[int] = ()) -> NoReturn:
+        while True:
+            await asyncio.sleep(1)
+            if self.process is None or self.process.poll() is not None:
+                complain(self.name, UserError("it has stopped, and is being started again"))
+                await self.stop()
+                with contextlib.suppress(UserError):
+                    await self.start(hold)
+
+
+def _environment() -> dict[str, str]:
+    return {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"}
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def nats_daemon(folder: Path) -> Daemon:
+    """On loopback, behind a token. Its streams start empty, since nothing lives only there."""
+    program, port, token = find("nats-server"), free_port(), f"t{secrets.token_hex(24)}"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True, mode=0o700)
+    settings = {
+        "listen": f"127.0.0.1:{port}",
+        "authorization": {"token": token},
+        "jetstream": {"store_dir": str(folder)},
+    }
+    (folder / "nats.conf").write_text(json.dumps(settings, ensure_ascii=False))
+
+    async def answers() -> None:
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        with contextlib.closing(writer):
+            await reader.readline()
+
+    command = [program, "--config", str(folder / "nats.conf")]
+    return Daemon("NATS", f"nats://{token}@127.0.0.1:{port}", command, folder / "output.log", answers)
+
+
+def postgres_daemon(folder: Path, sockets: Path, *options: str) -> Daemon:
+    """Only on a Unix socket in `sockets`, which must be a private folder with a short path."""
+    data = folder / "data"
+    programs = find_postgres(data)
+    # Postgres refuses to be root. In a user namespace it is nobody, with no capabilities, yet owns its files.
+    user = [find("unshare"), "--map-user=65534", "--map-group=65534"] if os.geteuid() == 0 else []
+    if not data.exists():
+        _initialise([*user, str(programs / "initdb")], data)
+    url = f"postgresql://superagent@/postgres?host={quote(str(sockets))}&port=5432"
+
+    async def answers() -> None:
+        await (await asyncpg.connect(url)).close()
+
+    command = [
+        *user,
+        str(programs / "postgres"),
+        "-D",
+        str(data),
+        "-k",
+        str(sockets),
+        "-p",
+        "5432",
+        "-h",
+        "",
+        *options,
+    ]
+    return Daemon("Postgres", url, command, folder / "output.log", answers)
+
+
+def _initialise(initdb: list[str], data: Path) -> None:
+    partial = data.with_suffix(".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    data.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    options = ["-D", str(partial), "-U", "superagent", "-A", "trust", "-E", "UTF8", "--no-locale"]
+    done = subprocess.run(
+        [*initdb, *options], capture_output=True, text=True, env=_environment(), cwd="/", check=False
+    )
+    if done.returncode:
+        hint = " Run superagent as an ordinary user." if os.geteuid() == 0 else ""
+        raise UserError(f"Postgres could not be set up: {done.stderr.strip()}{hint}")
+    partial.rename(data)

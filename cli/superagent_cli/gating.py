@@ -1,0 +1,51 @@
+"""`gate`: trying the Policy on a payload, offline."""
+
+import importlib
+import sys
+from pathlib import Path
+
+from superagent_cli.installation import Installation
+from superagent_cli.manner import say_json
+from superagent_events.event import Draft
+from superagent_events.gate import judge
+from superagent_events.triggers import Trigger
+from superagent_runtime.errors import UserError
+
+PAYLOAD_MAX_BYTES = 25 * 1024 * 1024
+
+
+def gate(installation: Installation, source: str, event: str | None, file: Path) -> None:
+    config, source = installation.setup.config, source.lower()
+    if source not in ("github", "feishu"):
+        raise UserError("--source must be github or feishu.")
+    if getattr(config, source) is None:
+        raise UserError(f"The config has no [{source}] section, so the agent's own account is not known.")
+    offline = importlib.import_module(f"superagent_source_{source}.offline")
+    read: Draft | str = offline.read_payload(config, event, _content(file))
+    if isinstance(read, str):
+        say_json({"verdict": "ignored", "reason": read, "addressed": False, "text": ""})
+        return
+    assert isinstance(read.facts, Trigger)
+    judgement = judge(read.facts, config.policy, {}, None)
+    text = "\n\n".join(
+        filter(None, (read.text.get("title") if read.facts.kind != "message" else "", read.text.get("body")))
+    )
+    say_json(
+        {
+            "verdict": judgement.verdict,
+            "reason": judgement.reason,
+            "addressed": read.facts.addressed == "agent",
+            "text": installation.secrets.mask(text),
+        }
+    )
+
+
+def _content(file: Path) -> bytes:
+    try:
+        with sys.stdin.buffer if file == Path("-") else file.open("rb") as stream:
+            content = stream.read(PAYLOAD_MAX_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"{file}: {error.strerror}.") from None
+    if len(content) > PAYLOAD_MAX_BYTES:
+        raise UserError(f"{file} is larger than {PAYLOAD_MAX_BYTES >> 20} MiB, which no Source sends.")
+    return content.removeprefix(b"\xef\xbb\xbf")

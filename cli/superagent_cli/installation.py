@@ -1,0 +1,80 @@
+"""Which config and which state directory a command means."""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from superagent_cli.programs import find
+from superagent_events.base import fingerprint
+from superagent_runtime import config as config_file
+from superagent_runtime.errors import UserError
+from superagent_runtime.runtime import Setup
+from superagent_runtime.secrets import Secrets
+from superagent_runtime.settings import Config
+
+DEFAULT_CONFIG = Path("superagent.toml")
+
+
+@dataclass(frozen=True)
+class Installation:
+    setup: Setup
+    secrets: Secrets
+    state_dir: Path
+    configured: bool = True
+    """False if there is no config file."""
+
+    def own_servers(self) -> tuple[str | None, str | None]:
+        """The URLs of the team's own NATS and Postgres."""
+        config = self.setup.config
+        return (
+            self.secrets.get("SUPERAGENT_NATS_URL") or (config.nats.url if config.nats else None),
+            self.secrets.get("SUPERAGENT_POSTGRES_URL") or (config.postgres.url if config.postgres else None),
+        )
+
+    def make_state_dir(self) -> None:
+        try:
+            self.state_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
+            ours = (self.state_dir / "owner.lock").exists()
+            if not ours and {each.name for each in self.state_dir.iterdir()} & {"nats", "postgres", ".git"}:
+                raise UserError(f"{self.state_dir} holds other things. Give --state-dir a folder of its own.")
+            self.state_dir.chmod(0o700)
+            if not (self.state_dir / ".gitignore").exists():
+                (self.state_dir / ".gitignore").write_text("*\n")
+        except OSError as error:
+            raise UserError(
+                f"Cannot use {self.state_dir}: {error.strerror}. Choose another --state-dir."
+            ) from None
+
+    def require_log(self) -> None:
+        if self.own_servers()[1] is None and not (self.state_dir / "postgres" / "data").exists():
+            raise UserError(f"There is no log in {self.state_dir}. Name the right --config or --state-dir.")
+
+
+def configured(config: Path | None, state_dir: Path | None) -> Installation:
+    """State is kept beside the config file."""
+    path = (config or DEFAULT_CONFIG).absolute()
+    setup = Setup(config_file.load(config or DEFAULT_CONFIG), path)
+    return Installation(setup, Secrets(), (state_dir or path.parent / ".superagent").absolute())
+
+
+def located(config: Path | None, state_dir: Path | None) -> Installation:
+    """As `configured`; but a checkout with no config file has its state in the user's home."""
+    root = checkout_root()
+    for candidate in (config, DEFAULT_CONFIG, root and root / DEFAULT_CONFIG):
+        if candidate and (candidate is config or candidate.exists()):
+            return configured(candidate, state_dir)
+    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "superagent"
+    state_dir = state_dir or (home / f"{root.name}-{fingerprint(root)}" if root else Path(".superagent"))
+    return Installation(Setup(Config()), Secrets(), state_dir.absolute(), configured=False)
+
+
+def checkout_root() -> Path | None:
+    done = subprocess.run([find("git"), "rev-parse", "--show-toplevel"], capture_output=True, check=False)
+    return None if done.returncode else Path(os.fsdecode(done.stdout.removesuffix(b"\n")))
+
+
+def name_for(root: Path) -> str:
+    name = re.sub(r"[^\w.-]+", "-", root.name.lower()).strip(".-")
+    return name if name not in ("", "operator", "schedule") else "checkout"

@@ -1,0 +1,34 @@
+"""The entry point."""
+
+import sys
+
+import typer
+
+from superagent_cli.commands import operating, running
+from superagent_cli.manner import UNUSABLE, say
+from superagent_runtime.errors import UserError, first_of
+
+app = typer.Typer(
+    name="superagent",
+    help="An always-on coding teammate that your team hosts itself.",
+    epilog="Start with `superagent demo`, which needs no account and no key.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(running.app)
+app.add_typer(operating.app)
+
+
+def main() -> None:
+    try:
+        app()
+    except Exception as raised:
+        if not isinstance(error := first_of(raised), UserError):
+            raise
+        from superagent_runtime.secrets import Secrets
+
+        say(f"Error: {Secrets().mask(str(error))}", err=True, fg="red")
+        sys.exit(UNUSABLE)

@@ -1,0 +1,134 @@
+"""`status`, `stop`, `pause`, `resume` and `patch`."""
+
+import re
+import sys
+from datetime import UTC, datetime
+
+from superagent_cli.installation import Installation
+from superagent_cli.manner import one_line, say, say_json
+from superagent_cli.sessions import command, commanding, reading
+from superagent_events.decisions import Paused
+from superagent_events.effects import Requested
+from superagent_events.event import Draft
+from superagent_events.mandate import Usage
+from superagent_events.ticket import Ticket
+from superagent_events.work import Reported
+from superagent_events.world import World
+from superagent_runtime.database import is_led
+from superagent_runtime.errors import UserError
+from superagent_runtime.live import load_world
+from superagent_runtime.log import Log
+from superagent_runtime.operator import operator_says
+from superagent_runtime.runtime import Runtime, fresh_id
+from superagent_runtime.store import Blobs, Snapshots
+
+
+def ticket_named(typed: str) -> str:
+    if match := re.fullmatch(r"[Tt]?([1-9][0-9]{0,8})", typed.strip()):
+        return f"T{match[1]}"
+    raise UserError(f"{one_line(typed, 40)!r} does not name a Ticket. They are T1, T2 and so on.")
+
+
+def standing(world: World, ticket: Ticket) -> str:
+    if world.held_push(ticket.id):
+        return "needs approval"
+    if ticket.state != "waiting":
+        return ticket.state
+    return {"ready": "in review", "question": "has a question"}.get(
+        ticket.outcome or "", ticket.outcome or ""
+    )
+
+
+async def status(installation: Installation, *, as_json: bool) -> None:
+    async with reading(installation) as pool:
+        log, running = Log(pool), await is_led(pool, "router")
+        world = await load_world(log, Snapshots(pool))
+        tickets = world.open_tickets()
+        texts = await log.select(ids=[*(each.opened for each in tickets), *world.alerts.values()], text=True)
+    titles = {event.id: event.text.get("title", "") for event in texts}
+    alerts = [event.text.get("finding", "") for event in texts if event.id in world.alerts.values()]
+    today = world.used_today if world.day == datetime.now(UTC).date() else Usage()
+    rows = [
+        {
+            "id": t.id,
+            "state": standing(world, t),
+            "repo": t.mandate.repo,
+            "title": titles[t.opened],
+            "pull": t.pull,
+        }
+        for t in tickets
+    ]
+    if as_json:
+        summary = {
+            "running": running,
+            "paused": world.paused,
+            "undecided": len(world.pending),
+            "alerts": alerts,
+        }
+        say_json(summary | {"tickets": rows, "today": usage_json(today)})
+        return
+    for trouble in (
+        ["Not running."] * (not running) + ["Paused: `superagent resume` goes on."] * world.paused + alerts
+    ):
+        say(trouble, fg="yellow")
+    for each in tickets:
+        work = f"{each.mandate.repo}  {one_line(titles[each.opened], 60)}  {each.pull or ''}"
+        say(f"{each.id:<6}{standing(world, each):<16}{work}".rstrip())
+    undecided = f", and {len(world.pending)} undecided messages" if world.pending else ""
+    say(f"Open Tickets: {len(rows)}{undecided}. Today: {usage_in_words(today)}.", dim=True)
+
+
+def usage_in_words(usage: Usage) -> str:
+    return f"{usage.tokens:,} tokens ({usage.cached:,} cached), cost {usage.cost_in_words}"
+
+
+def usage_json(usage: Usage) -> dict[str, object]:
+    cost = None if usage.unpriced else usage.cost
+    return {"input": usage.input, "cached": usage.cached, "output": usage.output, "cost": cost}
+
+
+async def open_ticket(runtime: Runtime, typed: str) -> Ticket:
+    name = ticket_named(typed)
+    ticket = runtime.live.world.tickets.get(name) or await runtime.log.ticket(name)
+    if ticket is None:
+        raise UserError(f"There is no {name}. `superagent status` lists the open Tickets.")
+    if ticket.closed:
+        raise UserError(f"{name} is already closed ({ticket.closed.reason.replace('_', ' ')}).")
+    return ticket
+
+
+async def stop(installation: Installation, typed: str) -> None:
+    async with commanding(installation) as runtime:
+        await stop_ticket(runtime, (await open_ticket(runtime, typed)).id)
+
+
+async def stop_ticket(runtime: Runtime, name: str) -> None:
+    sent = await command(runtime, operator_says("stop", ticket=name, command="stop"))
+    await runtime.live.until(lambda world: name not in world.tickets, seconds=5)
+    replies = await runtime.log.select(thread=sent.thread, types=[Requested], text=True)
+    say(
+        replies[-1].text["body"]
+        if replies
+        else f"Stopped {name}. `superagent why {name}` tells what had landed."
+    )
+
+
+async def set_paused(installation: Installation, *, paused: bool) -> None:
+    async with commanding(installation) as runtime:
+        await command(runtime, Draft(id=fresh_id("pause"), facts=Paused(paused=paused)))
+    say("Paused. Requests are still recorded; `superagent resume` goes on." if paused else "Resumed.")
+
+
+async def patch(installation: Installation, typed: str) -> None:
+    name = ticket_named(typed)
+    async with reading(installation) as pool:
+        reports = [event.facts for event in await Log(pool).select(ticket=name, types=[Reported])]
+        changes = [each.change for each in reports if isinstance(each, Reported) and each.change]
+        if not changes:
+            raise UserError(f"{name} has proposed no change.")
+        if (content := await Blobs(pool).get(changes[-1].patch)) is None:
+            raise UserError(f"The change of {name} was erased, or has expired.")
+    if sys.stdout.isatty():
+        say(content.decode(errors="replace"))
+    else:
+        sys.stdout.buffer.write(content)

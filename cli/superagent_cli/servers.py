@@ -1,0 +1,103 @@
+"""Reaching an installation's NATS and Postgres: the team's own, or the private ones of its state directory.
+
+One process at a time owns a state directory and runs its servers. Any other is a guest, and uses them.
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import json
+import tempfile
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from superagent_cli.daemons import Daemon, nats_daemon, postgres_daemon
+from superagent_cli.installation import Installation
+from superagent_runtime.errors import UserError
+from superagent_runtime.runtime import Servers
+from superagent_runtime.tasks import cancel
+
+WAIT_MAX_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Access:
+    servers: Servers
+    guests: IO[str] | None = None
+    """The lock that guests share, if this process is the owner."""
+
+    async def outstay_guests(self) -> None:
+        while self.guests and not _lock(self.guests, fcntl.LOCK_EX):  # noqa: ASYNC110  (no event to wait on)
+            await asyncio.sleep(0.05)
+
+
+@contextlib.asynccontextmanager
+async def reach(installation: Installation, *, as_guest: bool = True) -> AsyncIterator[Access]:
+    """Starts the private servers unless they are running. Without `as_guest`, they must not be."""
+    nats_url, postgres_url = installation.own_servers()
+    folder = installation.state_dir
+    if nats_url and postgres_url:
+        yield Access(Servers(nats_url, postgres_url))
+        return
+    installation.make_state_dir()
+    deadline = time.monotonic() + WAIT_MAX_SECONDS
+    with (folder / "owner.lock").open("w") as owner, (folder / "guests.lock").open("w") as guests:
+        while not _lock(owner, fcntl.LOCK_EX):
+            if as_guest and _lock(guests, fcntl.LOCK_SH) and (servers := _running(folder)):
+                yield Access(servers)
+                return
+            fcntl.flock(guests, fcntl.LOCK_UN)
+            if time.monotonic() > deadline:
+                raise UserError(
+                    f"Another superagent is using {folder}. Stop it, or choose another --state-dir."
+                )
+            await asyncio.sleep(0.1)
+        async with _own(folder, owner, nats_url, postgres_url) as servers:
+            access = Access(servers, guests)
+            yield access
+            if as_guest:
+                await access.outstay_guests()
+
+
+@contextlib.asynccontextmanager
+async def _own(
+    folder: Path, lock: IO[str], nats_url: str | None, postgres_url: str | None
+) -> AsyncIterator[Servers]:
+    addresses = folder / "servers.json"
+    addresses.unlink(missing_ok=True)
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def run(daemon: Daemon) -> str:
+            stack.push_async_callback(daemon.stop)
+            await daemon.start([lock.fileno()])
+            stack.push_async_callback(cancel, asyncio.create_task(daemon.keep_running([lock.fileno()])))
+            return daemon.url
+
+        # A socket's path may have about 100 bytes, which neither the state directory nor TMPDIR ensures.
+        sockets = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="superagent-", dir="/tmp")))
+        servers = Servers(
+            nats_url or await run(nats_daemon(folder / "nats")),
+            postgres_url or await run(postgres_daemon(folder / "postgres", sockets)),
+        )
+        stack.callback(addresses.unlink, missing_ok=True)
+        addresses.with_suffix(".new").write_text(json.dumps(vars(servers)))
+        addresses.with_suffix(".new").rename(addresses)
+        yield servers
+
+
+def _running(folder: Path) -> Servers | None:
+    try:
+        return Servers(**json.loads((folder / "servers.json").read_text()))
+    except FileNotFoundError:
+        return None
+
+
+def _lock(file: IO[str], how: int) -> bool:
+    try:
+        fcntl.flock(file, how | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
