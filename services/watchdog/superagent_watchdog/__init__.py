@@ -1,0 +1,1 @@
+"""The Watchdog: it sees only events and heartbeats, and nudges, restarts or asks a person."""
