@@ -13,6 +13,7 @@ _COMMANDS: dict[str, Command] = {
 _TICKET = re.compile(r"(?<![A-Za-z0-9_])T[1-9][0-9]{0,8}(?![A-Za-z0-9_])", re.IGNORECASE)
 _PADDING = re.compile(r"\bplease\b|\bpls\b|请|一下|吧|[\W_]", re.IGNORECASE)
 _HAN = re.compile(r"[\u4e00-\u9fff]")
+_LATIN = re.compile(r"[A-Za-z][!-~]*")
 _KANA = re.compile(r"[\u3040-\u30ff]")
 
 
@@ -27,5 +28,5 @@ def tickets_in(words: str) -> tuple[str, ...]:
 
 def language_of(words: str) -> Language:
     """Chinese needs few characters for a sentence, and borrows English terms freely."""
-    han = len(_HAN.findall(words))
-    return "zh" if han and not _KANA.search(words) and han >= len(words.split()) else "en"
+    han, latin = len(_HAN.findall(words)), len(_LATIN.findall(words))
+    return "zh" if 2 * han > latin and not _KANA.search(words) else "en"

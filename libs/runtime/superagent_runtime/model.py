@@ -121,7 +121,7 @@ class Model:
         status, said = error.status_code, self._secrets.mask(error.message)[:500]
         if status in (401, 403):
             return ModelError("key", f"{settings.base_url} refused the key (HTTP {status}). Check {KEY}.")
-        if status == 402 or "insufficient_quota" in said:
+        if status == 402 or "insufficient_quota" in (error.type, error.code):
             return ModelError("balance", f"The account at {settings.base_url} has no balance left.")
         if status in (400, 413, 500) and (status == 413 or _OVERFLOW.search(said)):
             return ModelError("overflow", f"The request is too long for {settings.name}. {said}")

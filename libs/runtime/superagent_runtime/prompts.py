@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import jinja2
+import jinja2.meta
 
 import superagent_prompts
 from superagent_runtime.errors import UserError
@@ -38,10 +39,17 @@ class Prompts:
                 if name not in sources:
                     raise UserError(f"{file}: there is no prompt `{name}` to replace or add to.")
                 try:
-                    self._jinja.parse(text)
+                    unknown = self._names_in(text) - self._names_in(sources[name])
                 except jinja2.TemplateSyntaxError as error:
                     raise UserError(f"{file}: `{name}`, line {error.lineno}: {error.message}") from None
+                if unknown:
+                    raise UserError(
+                        f"{file}: `{name}` uses `{min(unknown)}`, which the original is not given."
+                    )
                 sources[name] = f"{sources[name]}\n\n{text}" if file.stem.endswith(".add") else text
+
+    def _names_in(self, text: str) -> set[str]:
+        return jinja2.meta.find_undeclared_variables(self._jinja.parse(text))
 
     def render(self, name: str, /, **values: object) -> str:
         """Values are never themselves read as templates."""

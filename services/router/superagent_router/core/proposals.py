@@ -74,6 +74,9 @@ def _fault_in_work(world: World, first: Pending, proposal: Proposal) -> str | No
         names = [name for name in names if rule.repo in (None, name)]
     if proposal.repo not in names:
         return f"`repo` must be one of: {', '.join(names) or 'none can be reached'}. If it is unclear, ask."
+    for ticket in world.open_tickets() if proposal.action == "accept" else []:
+        if ticket.origin.id == first.heard.id and ticket.mandate.repo == proposal.repo:
+            return f"{ticket.id} was already opened for this message."
     return None
 
 

@@ -1,0 +1,403 @@
+from datetime import timedelta
+
+import pytest
+from msgspec.structs import replace
+
+from superagent_events.decisions import Paused, Refused, RouterStarted
+from superagent_events.effects import Propose, Push, Requested
+from superagent_events.mandate import Check
+from superagent_events.policy import Daily, Limits, Repo
+from superagent_events.triggers import Synced
+from superagent_events.work import Assigned, Closed, HandedBack, Intervened, Released
+from tests.router.desk import (
+    BUGS,
+    CHAT,
+    ISSUE,
+    LINTER,
+    MALLORY,
+    OTHER_CHAT,
+    OTHER_ISSUE,
+    PULL,
+    SHOP,
+    START,
+    Desk,
+    change,
+)
+
+
+def test_a_change_is_pushed_then_proposed_then_announced():
+    desk = Desk()
+    desk.request()
+    desk.deliver()
+    desk.report(proposed=change())
+
+    order = []
+    while due := [each for each in desk.world.effects.values() if desk.world.due(each)]:
+        [effect] = due
+        order.append((type(effect.request.action).__name__, effect.link))
+        desk.receipt(effect)
+    assert order == [("Push", ""), ("Propose", ""), ("Reply", "https://x/pull/100")]
+    proposal = desk.delivered(Propose)[0].facts.action
+    assert (proposal.draft, proposal.closes) == (False, ISSUE)
+    assert (desk.ticket().state, desk.ticket().pull_thread) == ("waiting", PULL)
+
+
+@pytest.mark.parametrize("checks", [(), (Check(before="failed", after="failed"),)])
+def test_a_change_without_a_passing_check_is_a_draft_called_unfinished(checks):
+    desk = Desk()
+    desk.request()
+    desk.report(proposed=change(), checks=checks)
+    assert "Unfinished" in desk.said()[-1]
+    assert desk.delivered(Propose)[0].facts.action.draft
+
+
+@pytest.mark.parametrize(
+    ("proposed", "why"),
+    [
+        (change(paths=(".github/workflows/ci.yml",)), "touches `.github/workflows/ci.yml`"),
+        (change(paths=("docs/codeowners",)), "touches `docs/codeowners`"),
+        (change(lines=2_001), "2001 lines, and my limit is 2000"),
+        (change(paths=tuple(f"f{n}" for n in range(101))), "101 files"),
+    ],
+)
+def test_a_change_outside_the_mandate_is_kept_but_not_pushed(proposed, why):
+    desk = Desk()
+    desk.request()
+    desk.report(proposed=proposed)
+    assert why in desk.said()[-1]
+    assert "superagent patch T1" in desk.said()[-1]
+    assert not desk.delivered(Push)
+    assert desk.ticket().state == "waiting"
+
+
+def test_a_delivered_answer_closes_the_ticket_and_a_question_does_not():
+    desk = Desk()
+    desk.request()
+    desk.report("question", message="Which total?")
+    desk.deliver()
+    desk.write(addressed="nobody", body="The net one.")
+    desk.report(message="It is cached.")
+    assert desk.said()[1:] == ["Which total?", "It is cached."]
+    assert desk.ticket().closed.reason == "answered"
+    assert not desk.world.tickets
+
+
+def test_one_claim_is_granted_and_an_ended_assignment_is_refused_but_paid_for():
+    desk = Desk()
+    desk.request()
+    desk.claim()
+    assert isinstance(desk.send(Assigned(assignment=1, worker="late"), ticket="T1")[0].facts, Refused)
+
+    desk.send(Intervened(assignment=1, action="restart", pattern="lost"), ticket="T1")
+    assert [type(event.facts) for event in desk.spend(50)] == [Refused]
+    assert desk.world.used_today.tokens == desk.ticket().spent.usage.tokens == 50
+
+
+@pytest.mark.parametrize("hold", [RouterStarted(release="1"), Paused(paused=True)])
+def test_nothing_starts_or_is_delivered_while_behind_or_paused(hold):
+    desk = Desk()
+    desk.request()
+    desk.send(hold)
+    assert desk.said() == []
+    assert isinstance(desk.claim(), Refused)
+
+    desk.send(Synced(place=SHOP, since=desk.now, default_branch="main"))
+    desk.send(Paused(paused=False))
+    assert isinstance(desk.claim(), Assigned)
+    assert desk.world.places[SHOP].since == START
+
+
+def test_the_chat_hears_three_messages_however_much_happens_on_the_pull_request():
+    desk = Desk()
+    desk.pull_request(CHAT)
+    desk.ci("c1")
+    desk.report(proposed=change("c2", expected="c1"), message="Repaired.")
+    desk.deliver()
+    desk.write(PULL, kind="review", addressed="nobody")
+    desk.report(proposed=change("c3", expected="c2"), message="", text={"inline.55": "Renamed."})
+    desk.deliver()
+    desk.write(PULL, MALLORY, kind="merged", addressed="nobody")
+
+    assert [words.split()[0] for words in desk.said(CHAT)] == ["On", "Fixed.", "Merged"]
+    assert desk.said(PULL) == ["Renamed."]
+    assert [e.facts.action.anchor for e in desk.of(Requested) if e.thread == PULL] == ["55"]
+    assert not desk.world.pending
+
+
+def test_red_ci_wakes_the_ticket_three_times_until_a_person_speaks():
+    desk = Desk()
+    desk.pull_request()
+    for n in (1, 2, 3):
+        desk.ci(f"c{n}")
+        desk.report(proposed=change(f"c{n + 1}", expected=f"c{n}"))
+        desk.deliver()
+    desk.ci("c4")
+    assert desk.ticket().state == "waiting"
+    assert desk.said(PULL) == [
+        "CI still fails after 3 tries, so I am leaving it to you. Reply here if I should try again."
+    ]
+
+    desk.write(PULL, addressed="nobody")
+    assert (desk.ticket().state, desk.ticket().rounds) == ("queued", 0)
+
+
+def test_only_an_allowed_person_a_listed_bot_or_its_own_red_commit_wakes_a_ticket():
+    desk = Desk(rules=(replace(BUGS, outsiders=True),), mode="auto")
+    desk.pull_request()
+    desk.write(PULL, MALLORY)
+    desk.write(PULL, MALLORY, addressed="nobody")
+    desk.write(PULL, replace(LINTER, id="github:10", handle="github:other[bot]"))
+    desk.write(PULL, addressed="other")
+    desk.ci("a-persons-commit")
+    desk.ci("c1", passed=True)
+    assert (desk.ticket().state, desk.world.pending) == ("waiting", {})
+
+    desk.write(PULL, LINTER, kind="review", addressed="nobody")
+    assert desk.ticket().state == "queued"
+
+
+def test_what_is_handed_back_becomes_a_new_ticket_and_the_old_mandate_stays():
+    desk = Desk()
+    mandate = desk.pull_request().mandate
+    beyond = desk.write(
+        PULL, addressed="nobody", pull=replace(desk.trigger(PULL).pull, branch=mandate.branch)
+    )
+    desk.claim()
+    desk.send(HandedBack(assignment=2, input=beyond), ticket="T1")
+    desk.evaluate(beyond, action="attach", target="T1")
+    desk.evaluate(beyond)
+
+    assert desk.ticket("T1").mandate == mandate
+    assert desk.ticket("T2").mandate.triggers == (beyond,)
+    assert desk.ticket("T2").mandate.branch != mandate.branch
+
+
+def test_a_message_that_was_never_read_goes_to_the_gate_when_the_ticket_closes():
+    desk = Desk()
+    desk.request()
+    desk.claim()
+    asked, remark = desk.write(), desk.write(addressed="nobody")
+    desk.report("dropped")
+    assert list(desk.world.pending) == [asked]
+    assert desk.verdict(remark).verdict == "ignored"
+
+
+def test_a_push_that_lost_a_race_is_merged_and_the_asker_still_hears():
+    desk = Desk()
+    desk.pull_request()
+    desk.write(PULL)
+    desk.report(proposed=change("c2", expected="c1"), message="Stale.")
+    desk.receipt(desk.pending(Push)[0], "failed", conflict="moved")
+    desk.deliver()
+    desk.report(proposed=change("c3", expected="theirs"), message="Merged theirs.")
+    assert desk.said(PULL) == ["Merged theirs."]
+
+
+def test_a_refused_push_is_explained_and_opens_no_pull_request():
+    desk = Desk()
+    desk.request()
+    desk.report(proposed=change())
+    desk.receipt(desk.pending(Push)[0], "failed", conflict="gone")
+    assert desk.said()[-1].startswith("I could not deliver the change of T1: No.")
+    assert not desk.delivered(Propose)
+    assert desk.ticket().state == "waiting"
+
+
+def test_stop_cancels_what_is_queued():
+    desk = Desk()
+    desk.request()
+    desk.deliver()
+    desk.report(proposed=change())
+    desk.write(command="stop")
+    assert desk.said()[1:] == ["Stopped T1. Nothing was pushed."]
+    assert not desk.delivered(Push)
+
+
+def test_stop_names_a_push_that_was_already_on_its_way():
+    desk = Desk()
+    desk.request()
+    desk.report(proposed=change())
+    desk.write(command="stop")
+    desk.receipt(desk.pending(Push)[0])
+    assert "c1 was already pushed" in desk.said()[-1]
+    assert not desk.delivered(Propose)
+
+
+def test_stop_during_the_eval_opens_nothing():
+    desk = Desk()
+    asked = desk.write()
+    desk.write(command="stop")
+    desk.evaluate(asked)
+    assert desk.said() == ["Cancelled. I had not started."]
+    assert not desk.world.tickets_opened
+
+
+def test_an_outsider_cannot_stop():
+    desk = Desk()
+    desk.request()
+    desk.write(actor=MALLORY, command="stop")
+    assert desk.ticket().state == "queued"
+
+
+def test_status_and_why_show_a_chats_work_nowhere_else():
+    desk = Desk()
+    desk.pull_request(CHAT)
+    for thread in (CHAT, OTHER_CHAT, OTHER_ISSUE, PULL):
+        for command in ("status", "why"):
+            desk.write(thread, command=command, tickets=("T1",))
+            told = desk.said(thread)[-1]
+            assert ("total" in told) == (thread == CHAT)
+            assert ("T1" in told) == (thread in (CHAT, PULL))
+            assert "ou_lei" not in told or thread == CHAT
+
+
+def test_the_budget_is_for_life_and_only_continue_brings_another():
+    desk = Desk(limits=Limits(tokens=100))
+    desk.pull_request()
+    for commit in (1, 2):
+        desk.ci("c1")
+        desk.claim()
+        desk.spend(60)
+        desk.report("waiting", message="") if commit == 1 else desk.send(Released(assignment=3), ticket="T1")
+    assert desk.ticket().closed.reason == "budget"
+    assert "used up its budget of tokens" in desk.said()[-1]
+
+    desk.write(command="continue")
+    old, new = desk.ticket("T1"), desk.ticket("T2")
+    assert (new.predecessor, new.mandate.branch, new.head, new.pull_thread) == (
+        "T1",
+        old.mandate.branch,
+        "c1",
+        PULL,
+    )
+    assert new.spent.usage.tokens == 0
+
+    desk.write(command="continue", tickets=("T1",))
+    assert desk.world.tickets_opened == 2
+
+
+def test_a_successor_leaves_a_merged_branch_behind():
+    desk = Desk()
+    old = desk.pull_request()
+    desk.write(PULL, kind="merged", addressed="nobody")
+    desk.write(command="continue")
+    new = desk.ticket("T2")
+    assert new.mandate.branch != old.mandate.branch
+    assert (new.head, new.pull, new.pull_thread) == (None, None, None)
+
+
+def test_the_daily_cap_keeps_a_share_for_requests_and_lifts_at_midnight():
+    desk = Desk(daily=Daily(tokens=100))
+    desk.request()
+    desk.claim()
+    desk.spend(80)
+    assert (
+        desk.world.may_spend(desk.now, explicit=True),
+        desk.world.may_spend(desk.now, explicit=False),
+    ) == (True, False)
+
+    desk.spend(20)
+    desk.send(Released(assignment=1), ticket="T1")
+    assert "spending cap" in desk.said()[-1]
+    assert isinstance(desk.claim(), Refused)
+    desk.now += timedelta(days=1)
+    assert isinstance(desk.claim(), Assigned)
+
+
+def test_a_month_of_silence_closes_a_waiting_ticket():
+    desk = Desk()
+    desk.pull_request()
+    desk.send(Closed(reason="silence"), ticket="T1")
+    assert desk.ticket().state == "waiting"
+    desk.now += timedelta(days=31)
+    desk.send(Closed(reason="silence"), ticket="T1")
+    assert not desk.world.tickets
+
+
+@pytest.mark.parametrize(
+    "narrower", [{"allowed": ()}, {"repos": ()}, {"limits": Limits(protected=("cart.py",))}]
+)
+def test_a_narrower_policy_takes_back_a_queued_push(narrower):
+    desk = Desk()
+    desk.request()
+    desk.report(proposed=change())
+    desk.set_policy(**narrower)
+    assert desk.said()[-1].startswith(("I have stopped T1", "I did not push"))
+    assert not desk.delivered(Push)
+
+
+def test_a_wider_policy_does_not_widen_a_mandate():
+    desk = Desk()
+    desk.request()
+    desk.set_policy(limits=Limits(protected=()))
+    desk.report(proposed=change(paths=("CODEOWNERS",)))
+    assert not desk.pending(Push)
+
+
+def held(**options):
+    desk = Desk(public=True, **options)
+    desk.evaluate(desk.write(), outsider=True)
+    desk.report(proposed=change())
+    desk.deliver()
+    return desk
+
+
+def test_after_an_outsiders_text_a_public_push_waits_for_continue():
+    desk = held()
+    assert "```diff\n+fix\n```" in desk.said()[-1]
+    desk.write(actor=MALLORY, command="continue")
+    desk.write(command="continue", written_at=START)  # Written before the diff was shown.
+    desk.deliver()
+    assert not desk.delivered(Push)
+
+    desk.write(command="continue")
+    desk.deliver()
+    assert [event.facts.action.change.commit for event in desk.delivered(Push)] == ["c1"]
+
+
+def test_an_instruction_takes_the_held_commit_back():
+    desk = held()
+    desk.write(addressed="nobody")
+    desk.write(command="continue")
+    desk.deliver()
+    assert not desk.delivered(Push)
+    assert desk.ticket().state == "queued"
+
+
+def test_a_repository_whose_ci_has_no_secrets_lifts_the_hold():
+    assert held(repos=(Repo(name="acme/shop", ci_secrets=False),)).delivered(Push)
+
+
+def quiet():
+    desk = Desk(rules=(replace(BUGS, quiet=True),), mode="auto")
+    desk.evaluate(desk.write(addressed="nobody"), rule="bugs")
+    return desk
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        {"outcome": "question"},
+        {"outcome": "failed"},
+        {"proposed": change(), "checks": (Check(before="passed", after="passed"),)},
+        {"proposed": change(), "checks": (Check(before="failed", after="failed"),)},
+        {"proposed": change(paths=("CODEOWNERS",))},
+    ],
+)
+def test_quiet_work_that_proves_nothing_is_never_heard_of(report):
+    desk = quiet()
+    desk.report(**report)
+    assert not desk.of(Requested)
+    assert not desk.world.tickets
+
+
+def test_quiet_work_that_proves_its_fix_is_delivered():
+    desk = quiet()
+    desk.report(proposed=change())
+    assert desk.said() == ["Fixed."]
+
+
+def test_a_request_is_never_swallowed_by_quiet_work():
+    desk = quiet()
+    desk.request()
+    assert [ticket.id for ticket in desk.world.open_tickets()] == ["T2"]
