@@ -117,12 +117,11 @@ async def test_reaping_takes_only_this_installations_dead(settings, driver, sand
 
 
 @docker_only
-async def test_a_container_removed_from_outside_is_gone(settings, sandbox):
-    job = await sandbox.start("sleep 100")
-    docker("rm", "-fv", *containers(settings))
+@pytest.mark.parametrize("which", [0, 1], ids=["commands", "steward"])
+async def test_a_sandbox_is_gone_once_either_container_is_removed(settings, sandbox, which):
+    docker("rm", "-fv", containers(settings)[which])
 
     with pytest.raises(Gone):
-        await job.wait()
         await sandbox.run("true")
 
 

@@ -161,8 +161,10 @@ class _Containers:
                 f"/exec/{created['Id']}/start", {"Detach": False, "Tty": False}
             )
             link.tell(wire.ADOPT, job, await _pid(streams))
-        except SandboxError:
+        except SandboxError as error:
             link.tell(wire.ENDED, job, b"126")
+            if isinstance(error.__cause__, APIError) and error.__cause__.status_code in (404, 409):
+                await link.close("The sandbox has ended: its container was stopped.")
             link.check()
             raise
         self._watchers.add(watcher := asyncio.create_task(self._watch(link, job, created["Id"], streams)))

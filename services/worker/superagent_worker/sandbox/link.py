@@ -118,8 +118,8 @@ class Link:
         process.check()
         return process
 
-    async def close(self) -> None:
-        self._end("The sandbox is closed.")
+    async def close(self, why: str = "The sandbox is closed.") -> None:
+        self._end(why)
         self._listening.cancel()
         await asyncio.wait([self._listening, *self._connections])
 

@@ -17,6 +17,7 @@ import sys
 from contextlib import suppress
 
 from . import seccomp, wire
+from .processes import descriptor, signal_descriptor
 from .steward import Steward, etc, lay_out
 
 _SPARE_UID = 65417
@@ -113,7 +114,7 @@ def main(bwrap: list[str], memory_bytes: int, processes: int, disk_bytes: int, d
                     answer += more
             sys.exit(answer.decode(errors="replace"))
         pid = json.loads(information)["child-pid"]
-        init = os.pidfd_open(pid)
+        init = descriptor(pid)
         resource.prlimit(pid, resource.RLIMIT_NPROC, (0, 0))
         _join(pid, disk_bytes, disk_files)
         steward = Steward("/", processes_max=processes, memory_max=memory_bytes)
@@ -123,8 +124,7 @@ def main(bwrap: list[str], memory_bytes: int, processes: int, disk_bytes: int, d
         sys.exit(str(error))
     finally:
         if init is not None:
-            with suppress(ProcessLookupError):
-                signal.pidfd_send_signal(init, signal.SIGKILL)
+            signal_descriptor(init, signal.SIGKILL)
             with suppress(ChildProcessError):
                 while True:  # The namespace lasts until the steward's children in it are reaped.
                     os.wait()

@@ -1,10 +1,24 @@
 """The sandbox's processes, as its own /proc shows them: killing a job, and weighing memory."""
 
+import ctypes
 import os
 import signal
 from contextlib import suppress
 
 _SWEEPS_MAX = 50
+# By number, since Pythons built for old systems, such as conda's and uv's, lack these two functions.
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
+_syscall = ctypes.CDLL(None).syscall
+
+
+def descriptor(pid: int) -> int:
+    if (fd := int(_syscall(_PIDFD_OPEN, pid, 0))) < 0:
+        raise ProcessLookupError(f"process {pid} has ended")
+    return fd
+
+
+def signal_descriptor(fd: int, signal_number: int) -> None:
+    _syscall(_PIDFD_SEND_SIGNAL, fd, int(signal_number), None, 0)
 
 
 def pids() -> list[int]:
@@ -26,10 +40,8 @@ def send(pid: int, signal_number: int) -> None:
             return
         # Outside the sandbox's pid namespace the number means another process; its directory does not.
         directory = os.open(f"/proc/{pid}", os.O_DIRECTORY)
-        try:
-            signal.pidfd_send_signal(directory, signal_number)
-        finally:
-            os.close(directory)
+        signal_descriptor(directory, signal_number)
+        os.close(directory)
 
 
 def _family(job: int, leader: int) -> set[int]:
