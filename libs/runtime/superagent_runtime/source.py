@@ -92,7 +92,12 @@ async def _watch(runtime: Runtime, watcher: Watcher, name: str) -> None:
             runtime.pulse.troubles[name] = describe(error)
             await _fall_behind(runtime, name)
             limit = error.seconds if isinstance(error, RateLimitedError) else 0
-            await asyncio.sleep(max(limit, backoff_seconds(failures, most=watcher.poll_seconds)))
+            if limit:
+                runtime.pulse.waiting.add(name)
+            try:
+                await asyncio.sleep(max(limit, backoff_seconds(failures, most=watcher.poll_seconds)))
+            finally:
+                runtime.pulse.waiting.discard(name)
             continue
         failures, polled_at = 0, time.time()
         runtime.pulse.troubles.pop(name, None)
