@@ -68,24 +68,30 @@ class Story(Value, frozen=True, kw_only=True):
 
 
 async def locate(log: Reader, typed: str) -> Event | None:
-    """The event that an id, a position or a pasted link means. For a Thread's name, its first message."""
+    """The event that an id, a position, a Thread's name or a pasted link most likely means."""
+    return next(iter(await candidates(log, typed)), None)
+
+
+async def candidates(log: Reader, typed: str) -> list[Event]:
+    """Without text, the likeliest first. Some links, such as a chat's, are those of many messages."""
     typed = typed.strip().strip("<>")
     if not typed or not typed.isprintable():
-        return None
+        return []
     if re.fullmatch(r"[0-9]{1,18}", typed):
-        return next(iter(await log.select(after=int(typed) - 1, before=int(typed) + 1)), None)
+        return await log.select(after=int(typed) - 1, before=int(typed) + 1)
     if not re.match(r"https?://", typed, re.IGNORECASE):
-        found = await log.select(ids=[typed]) or await log.select(thread=typed, types=[Trigger])
-        return next(iter(found), None)
+        named = await log.select(ids=[typed, f"feishu:{typed}"])
+        return named or await log.select(thread=typed, types=[Trigger])
     for url in _spellings(typed):
-        found = await log.select(url=url)
-        # A pull request's link means the work that opened it, rather than its echo from the forge.
-        if (
-            found := [each for each in found if isinstance(each.facts, Receipt) and each.facts.thread]
-            or found
-        ):
-            return found[0]
-    return None
+        if found := await log.select(url=url):
+            return sorted(found, key=_likelihood, reverse=True)
+    return []
+
+
+def _likelihood(event: Event) -> tuple[bool, bool, int]:
+    """A pull request's link means the work that opened it, and an issue's its opening message."""
+    opened_pull = isinstance(event.facts, Receipt) and event.facts.thread is not None
+    return opened_pull, isinstance(event.facts, Trigger) and event.facts.kind == "opened", event.position
 
 
 def _spellings(link: str) -> list[str]:

@@ -2,36 +2,49 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from superagent_runtime.bus import HEARTBEAT_SECONDS, Heartbeat
 
+Condition = TypeVar("Condition", bound=Hashable)
+
 TICK_SECONDS = 0.5
+LOST_SECONDS_MIN = 2.5 * HEARTBEAT_SECONDS
+_GAP_MAX_SECONDS = 1.25 * HEARTBEAT_SECONDS
 
 
 @dataclass
 class Hearing:
+    """The Watchdog's own heartbeats come the same way as all others, so they are what moves the clock."""
+
+    instance: str
     clock: float = 0.0
-    _beats: dict[tuple[str, str], tuple[float, Heartbeat]] = field(default_factory=dict)
+    lost_seconds: float = LOST_SECONDS_MIN
+    _heard_itself: float | None = None
+    _last: dict[tuple[str, str], tuple[float, Heartbeat]] = field(default_factory=dict)
 
-    def tick(self, seconds: float) -> None:
-        """After a round trip to the bus. A long gap means that the Watchdog was deaf or frozen."""
-        self.clock += seconds if seconds < HEARTBEAT_SECONDS else TICK_SECONDS
+    def hear(self, beat: Heartbeat, now: float, lost_seconds: float) -> None:
+        gap = 0 if self._heard_itself is None else min(now - self._heard_itself, _GAP_MAX_SECONDS)
+        self._last[beat.service, beat.instance] = self.clock + gap, beat
+        if (beat.service, beat.instance) == ("watchdog", self.instance):
+            self.clock, self._heard_itself = self.clock + gap, now
+            self.lost_seconds = max(lost_seconds, LOST_SECONDS_MIN)
+            self._last = {
+                key: last for key, last in self._last.items() if self.clock - last[0] < self.lost_seconds
+            }
 
-    def hear(self, beat: Heartbeat) -> None:
-        self._beats[beat.service, beat.instance] = self.clock, beat
-
-    def alive(self, lost_seconds: float) -> list[Heartbeat]:
-        """The last word of each instance that is not yet lost."""
-        self._beats = {key: last for key, last in self._beats.items() if self.clock - last[0] < lost_seconds}
-        return [beat for _, beat in self._beats.values()]
+    @property
+    def beats(self) -> list[Heartbeat]:
+        """The last word of each instance that is not lost."""
+        return [beat for _, beat in self._last.values()]
 
 
 @dataclass
-class Stopwatch:
+class Stopwatch(Generic[Condition]):
     """For how long each of some conditions has held without a break."""
 
-    _since: dict[Hashable, float] = field(default_factory=dict)
+    _since: dict[Condition, float] = field(default_factory=dict)
 
-    def note(self, holding: Iterable[Hashable], clock: float) -> dict[Hashable, float]:
+    def note(self, holding: Iterable[Condition], clock: float) -> dict[Condition, float]:
         self._since = {each: self._since.get(each, clock) for each in holding}
         return {each: clock - since for each, since in self._since.items()}

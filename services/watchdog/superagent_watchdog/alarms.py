@@ -1,0 +1,51 @@
+"""Raises an alert once a trouble has lasted, and clears it once the trouble has stayed away."""
+
+from datetime import UTC, datetime
+
+from superagent_events.base import fingerprint
+from superagent_events.decisions import Alerted
+from superagent_events.event import Draft
+from superagent_events.triggers import source_of
+from superagent_runtime.runtime import Runtime
+from superagent_runtime.tasks import Crew
+from superagent_watchdog.hearing import Hearing, Stopwatch
+from superagent_watchdog.trails import Trails
+from superagent_watchdog.troubles import Trouble, troubles_in
+
+
+class Alarms:
+    def __init__(self, runtime: Runtime, trails: Trails, crew: Crew[str]) -> None:
+        self._runtime, self._trails, self._crew = runtime, trails, crew
+        self._troubled, self._calm = Stopwatch[str](), Stopwatch[str]()
+
+    def look(self, hearing: Hearing) -> None:
+        world, config = self._runtime.live.world, self._runtime.config
+        watched = {source_of(place) for place in world.places}
+        sources = [name for name in watched if name == "local" or getattr(config, name, None)]
+        troubles = troubles_in(world, hearing.beats, sources, datetime.now(UTC))
+        for subject, seconds in self._troubled.note(troubles, hearing.clock).items():
+            due = seconds >= max(troubles[subject].patience_seconds, hearing.lost_seconds)
+            if due and subject not in world.alerts and subject not in self._crew.running:
+                self._crew.start(subject, self._raise(troubles[subject]))
+        for subject, seconds in self._calm.note(world.alerts.keys() - troubles, hearing.clock).items():
+            # A pause hides troubles, and mends none.
+            if seconds >= hearing.lost_seconds and not world.paused and subject not in self._crew.running:
+                self._crew.start(subject, self._clear(subject, world.alerts[subject]))
+
+    async def _raise(self, trouble: Trouble) -> None:
+        runtime = self._runtime
+        name = f"watchdog:alert:{fingerprint(trouble.subject, self._trails.alerts_cleared)}"
+        evidence = tuple(each.position for each in await runtime.log.select(ids=trouble.events))
+        facts = Alerted(subject=trouble.subject, pattern=trouble.pattern, raised=True, evidence=evidence)
+        finding = runtime.prompts.render(f"watchdog-alerts/{trouble.pattern}", trouble=trouble)
+        if trouble.subject not in (await runtime.live.sync()).alerts:
+            await runtime.send(Draft(id=name, facts=facts, text={"finding": finding}))
+
+    async def _clear(self, subject: str, alert: str) -> None:
+        [raised] = await self._runtime.log.select(ids=[alert])
+        assert isinstance(raised.facts, Alerted)
+        facts = Alerted(
+            subject=subject, pattern=raised.facts.pattern, raised=False, evidence=(raised.position,)
+        )
+        await self._runtime.live.sync()
+        await self._runtime.send(Draft(id=f"{alert}:cleared", facts=facts, cause=alert))

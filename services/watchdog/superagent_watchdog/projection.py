@@ -1,0 +1,42 @@
+"""Keeps the Trails up to date, and their place in the log in Postgres."""
+
+import contextlib
+import functools
+import hashlib
+import time
+from pathlib import Path
+
+import msgspec
+
+from superagent_runtime.follow import follow
+from superagent_runtime.runtime import Runtime
+from superagent_runtime.store import Snapshot, Snapshots
+from superagent_watchdog import trails
+from superagent_watchdog.trails import Trails
+
+NAME = "watchdog"
+SAVE_SECONDS = 5
+
+
+@functools.cache
+def _revision() -> str:
+    return hashlib.sha256(Path(trails.__file__).read_bytes()).hexdigest()
+
+
+async def load(snapshots: Snapshots) -> Trails:
+    """Empty, and so to be rebuilt, unless this fold made the snapshot from this very log."""
+    snapshot = await snapshots.get(NAME, _revision())
+    return msgspec.json.decode(snapshot.state, type=Trails) if snapshot else Trails()
+
+
+async def project(runtime: Runtime, state: Trails) -> None:
+    """Changes `state` in place. After a DivergedError, `load` again."""
+    save_at = 0.0
+    async with contextlib.aclosing(follow(runtime.log, runtime.bus, state.position, state.hash)) as batches:
+        async for batch in batches:
+            for event in batch:
+                trails.evolve(state, event)
+            if time.monotonic() >= save_at:
+                snapshot = Snapshot(state.position, state.hash, msgspec.json.encode(state))
+                await runtime.snapshots.set(NAME, _revision(), snapshot)
+                save_at = time.monotonic() + SAVE_SECONDS

@@ -1,0 +1,97 @@
+"""The model's second look at a Ticket: is it getting anywhere, and is that where it was sent?"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+
+from superagent_events.base import Value
+from superagent_events.event import Event
+from superagent_events.mandate import Usage
+from superagent_events.ticket import Ticket
+from superagent_events.work import Informed, Input, Intervened, Ran
+from superagent_runtime.conversation import shorten
+from superagent_runtime.model import Message, Model, lighter
+from superagent_runtime.runtime import Runtime
+from superagent_runtime.tools import BadCallError, Tool, Toolbox
+
+STEPS_SHOWN = 40
+MESSAGES_SHOWN = 5
+REASON_MAX_CHARACTERS = 400
+UNJUDGED = "unjudged"
+
+
+class Judge(Tool, frozen=True, kw_only=True):
+    reason: str
+    verdict: Literal["progress", "stalled", "drift"]
+
+
+class Review(Value, frozen=True, kw_only=True):
+    pattern: str
+    """The verdict; UNJUDGED if the model gave none."""
+    reason: str
+    evidence: tuple[int, ...]
+    usage: Usage
+
+
+async def review(runtime: Runtime, model: Model, ticket: Ticket, *, after: int) -> Review:
+    """Of the steps after a position. One model call, which may raise ModelError."""
+    settings, toolbox = lighter(runtime.config.model), Toolbox([Judge], runtime.prompts, "watchdog")
+    steps = await runtime.log.select(ticket=ticket.id, types=[Ran], after=after, last=STEPS_SHOWN, text=True)
+    briefing = await _briefing(runtime, ticket, steps, min(settings.context_tokens // 2, 40_000))
+    messages: list[Message] = [
+        {"role": "system", "content": runtime.prompts.render("watchdog/system")},
+        {"role": "user", "content": briefing},
+    ]
+    turn = await model.complete(settings, messages, toolbox.specs)
+    try:
+        judged = toolbox.read(turn.calls[0])
+        pattern, reason = str(judged.verdict), " ".join(judged.reason.split())[:REASON_MAX_CHARACTERS]
+    except (BadCallError, IndexError):
+        pattern, reason = UNJUDGED, ""
+    return Review(pattern=pattern, reason=reason, evidence=tuple(s.position for s in steps), usage=turn.usage)
+
+
+async def _briefing(runtime: Runtime, ticket: Ticket, steps: Sequence[Event], characters: int) -> str:
+    log, each_step = runtime.log, characters // 3 // max(1, len(steps))
+    opened = await log.text(ticket.opened)
+    news = [
+        each.facts.input
+        for each in await log.select(ticket=ticket.id, types=[Informed])
+        if isinstance(each.facts, Informed)
+    ]
+    later = await log.select(ids=_instructions(news), last=MESSAGES_SHOWN, text=True)
+    verdicts = await log.select(ticket=ticket.id, types=[Intervened], last=1, text=True)
+    return runtime.prompts.render(
+        "watchdog/review",
+        mandate=_line(
+            title=opened.get("title", ""),
+            scope=shorten(opened.get("scope", ""), characters // 6),
+            may_change_code=ticket.mandate.branch is not None,
+        ),
+        later=[_line(text=shorten(e.text.get("body", ""), characters // 6 // len(later))) for e in later],
+        earlier=[_line(finding=each.text["finding"]) for each in verdicts if each.text.get("finding")],
+        steps=[_step_line(step, each_step) for step in steps],
+        chinese=ticket.origin.trigger.language == "zh",
+    )
+
+
+def _instructions(news: Sequence[Input]) -> list[str]:
+    """What people, CI and review bots have asked of it since, which is in scope too."""
+    return [each.id for each in news if each.heard]
+
+
+def _step_line(step: Event, characters: int) -> str:
+    assert isinstance(step.facts, Ran)
+    return _line(
+        tool=step.text.get("tool", ""),
+        arguments=shorten(step.text.get("arguments", ""), characters),
+        result=shorten(step.text.get("result", ""), characters),
+        changed_files=bool(step.facts.checkpoint),
+        waited=step.facts.waited,
+    )
+
+
+def _line(**fields: object) -> str:
+    """One JSON object a line, so that no output can pose as another step or as our own words."""
+    return msgspec.json.encode(fields).decode()
