@@ -1,0 +1,66 @@
+"""Images and files that people uploaded to GitHub. No other link in a message is ever fetched."""
+
+import logging
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote, urlsplit
+
+from httpx2 import URL, InvalidURL
+
+from superagent_events.triggers import Attachment
+from superagent_runtime.errors import UserError
+from superagent_runtime.store import Blobs
+from superagent_source_github.api import Api
+from superagent_source_github.hosts import same_origin
+from superagent_source_github.reading import Link
+
+logger = logging.getLogger("superagent")
+SIZE_MAX_BYTES = 10 * 1024 * 1024
+COUNT_MAX = 10
+_NAME = r"(?:[\w-]|%(?!2[EeFf]|5[Cc]))[\w%+.-]*"
+_IMAGE_HOSTS = r"https://(?:private-)?user-images\.githubusercontent\.com"
+_STORES = re.compile(r"[\w-]+\.githubusercontent\.com|github-production-[\w-]+\.s3\.amazonaws\.com")
+
+
+def uploads_in(links: Iterable[Link], web_url: str, repo: str) -> list[Link]:
+    """With whole URLs and file names."""
+    web, (scheme, _, host) = re.escape(web_url), web_url.partition("://")
+    folders = rf"(?:user-attachments|{re.escape(repo)})/(?:assets|files|attachments)|attachments|storage/user"
+    roots = [rf"{web}/(?:{folders})", rf"{scheme}://media\.{re.escape(host)}/user"]
+    roots += [_IMAGE_HOSTS] if host == "github.com" else []
+    upload = re.compile(rf"(?:{'|'.join(roots)})(?:/{_NAME}){{1,3}}(?:\?[\w=&%.-]*)?", re.A | re.I)
+    found: dict[str, Link] = {}
+    for link in links:
+        url = web_url + link.url if link.url.startswith("/") else link.url
+        if upload.fullmatch(url) and not re.search("%2f|%5c", url, re.I):
+            name = unquote(urlsplit(url).path.rpartition("/")[2])
+            label = link.name if re.fullmatch(r"[^/\\\n]{1,100}\.\w{1,8}", link.name) else name
+            found.setdefault(url, Link(url=url, name=label[:200]))
+    return list(found.values())
+
+
+async def fetch(api: Api, blobs: Blobs, url: str) -> Attachment:
+    web = URL(api.web_url)
+
+    def may_visit(target: URL) -> bool:
+        ours = target.host.endswith(f".{web.host}") or (
+            web.host == "github.com" and _STORES.fullmatch(target.host)
+        )
+        return same_origin(target, web) or bool(target.scheme == "https" and ours)
+
+    media_type = "application/octet-stream"
+    try:
+        async with api.download(url, may_visit) as response:
+            if named := re.match(r"[\w.+-]{1,60}/[\w.+-]{1,100}", response.headers.get("content-type", "")):
+                media_type = named[0].lower()
+            if media_type == "text/html":
+                raise UserError("GitHub answered with a page, as it does when it wants a browser's sign-in.")
+            content = bytearray()
+            async for chunk in response.aiter_bytes():
+                content += chunk
+                if len(content) > SIZE_MAX_BYTES:
+                    raise UserError(f"It is larger than {SIZE_MAX_BYTES >> 20} MiB.")
+    except (UserError, InvalidURL) as error:
+        logger.warning("An attachment in %s was not fetched: %s", api.repo, error)
+        return Attachment(media_type=media_type, blob=None)
+    return Attachment(media_type=media_type, blob=await blobs.put(bytes(content)))

@@ -1,0 +1,166 @@
+"""What CI says about a commit, through all three of GitHub's views of it, and why it failed."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal, TypeVar
+
+from httpx2 import URL
+
+from superagent_events.base import Moment, Value
+from superagent_runtime.errors import UserError
+from superagent_source_github.api import Api, RefusedError, unless_refused
+from superagent_source_github.invisible import without_invisible
+from superagent_source_github.reading import fenced
+
+Shape = TypeVar("Shape")
+Verdict = Literal["none", "running", "passed", "failed"]
+
+_FAILED = ("failure", "error", "timed_out", "startup_failure")
+_PASSED = ("success", "neutral", "skipped", "warning")
+_LOGS_MAX = 5
+_TAIL_CHARACTERS = 6_000
+_KEPT_BYTES = 1024 * 1024
+_NOISE = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[0-9;?]*[A-Za-z]|##\[(?:end)?group\]", re.M)
+
+
+class _Output(Value, frozen=True, kw_only=True):
+    title: str | None = None
+    summary: str | None = None
+    text: str | None = None
+
+
+class _Run(Value, frozen=True, kw_only=True):
+    """A check run, a workflow run or a job."""
+
+    id: int
+    name: str | None = None
+    status: str | None = None
+    conclusion: str | None = None
+    html_url: str | None = None
+    completed_at: Moment | None = None
+    updated_at: Moment | None = None
+    output: _Output = _Output()
+    workflow_id: int = 0
+    event: str = ""
+    run_attempt: int = 1
+
+
+class _Status(Value, frozen=True, kw_only=True):
+    id: int
+    context: str
+    state: str = ""
+    status: str = ""
+    """Gitea's name for the state."""
+    description: str | None = None
+    target_url: str | None = None
+    updated_at: Moment
+
+
+class Result(Value, frozen=True, kw_only=True):
+    view: Literal["check", "status", "run", "job"]
+    id: int
+    attempt: int = 1
+    name: str
+    outcome: str | None
+    """None while it runs."""
+    at: datetime | None
+    url: str
+    details: str = ""
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome in _FAILED
+
+
+async def results_of(api: Api, commit: str) -> list[Result]:
+    checks = await _view(api, f"commits/{commit}/check-runs", _Run, "check_runs")
+    statuses = await _view(api, f"commits/{commit}/status", _Status, "statuses")
+    runs = await _view(api, "actions/runs", _Run, "workflow_runs", head_sha=commit)
+    newest = {(run.workflow_id or run.id, run.event): run for run in sorted(runs, key=lambda run: run.id)}
+    return [
+        *(_of_run("check", each) for each in checks),
+        *map(_of_status, statuses),
+        *(_of_run("run", each) for each in newest.values()),
+    ]
+
+
+def verdict_of(results: Sequence[Result]) -> Verdict:
+    """A run that was cancelled, or waits for approval, says nothing about the commit."""
+    if any(each.outcome is None for each in results):
+        return "running"
+    if any(each.failed for each in results):
+        return "failed"
+    return "passed" if results and all(each.outcome in _PASSED for each in results) else "none"
+
+
+async def explain(api: Api, results: Sequence[Result]) -> str:
+    """The name of each failure, with the end of its log."""
+    failures: list[Result] = []
+    for run in (each for each in results if each.failed and each.view == "run"):
+        jobs = [_of_run("job", job) for job in await _view(api, f"actions/runs/{run.id}/jobs", _Run, "jobs")]
+        failures += [job for job in jobs if job.failed] or [run]
+    jobs_seen = {each.id for each in failures if each.view == "job"}  # A job is also a check, of the same id.
+    failures += [
+        each
+        for each in results
+        if each.failed and (each.view == "status" or (each.view == "check" and each.id not in jobs_seen))
+    ]
+    sections = []
+    for index, each in enumerate(failures[:100]):
+        details = await _log_tail(api, each.id) if each.view == "job" and index < _LOGS_MAX else each.details
+        shown = (
+            fenced(without_invisible(details)[-_TAIL_CHARACTERS:]) if details and index < _LOGS_MAX else ""
+        )
+        sections.append(without_invisible(f"{each.name[:200]}: {each.outcome} {each.url}\n{shown}".strip()))
+    return "\n\n".join(sections)
+
+
+async def _view(api: Api, path: str, shape: type[Shape], under: str, **query: str) -> list[Shape]:
+    """Empty where the server lacks this view, or the token may not see it."""
+    async with unless_refused(403, 404, 422):
+        return await api.every(path, shape, under=under, **query)
+    return []
+
+
+def _of_run(view: Literal["check", "run", "job"], run: _Run) -> Result:
+    return Result(
+        view=view,
+        id=run.id,
+        attempt=run.run_attempt,
+        name=run.name or "workflow",
+        outcome=(run.conclusion or "neutral") if run.status == "completed" else None,
+        at=run.completed_at or run.updated_at,
+        url=run.html_url or "",
+        details="\n".join(filter(None, (run.output.title, run.output.summary, run.output.text))),
+    )
+
+
+def _of_status(status: _Status) -> Result:
+    state = status.state or status.status
+    return Result(
+        view="status",
+        id=status.id,
+        name=status.context,
+        outcome=None if state == "pending" else state,
+        at=status.updated_at,
+        url=status.target_url or "",
+        details=status.description or "",
+    )
+
+
+async def _log_tail(api: Api, job: int) -> str:
+    """Up to the last error, since what follows it is only cleaning up."""
+    url, kept = f"{api.url}/repos/{api.repo}/actions/jobs/{job}/logs", bytearray()
+    try:
+        async with api.download(url, lambda target: target.scheme in ("https", URL(url).scheme)) as response:
+            async for chunk in response.aiter_bytes():
+                kept += chunk
+                del kept[:-_KEPT_BYTES]
+    except UserError as error:
+        if isinstance(error, RefusedError) and (error.status >= 500 or error.status == 429):
+            raise
+        return f"(The log could not be read: {error})"
+    log = _NOISE.sub("", kept.decode("utf-8-sig", errors="replace"))
+    before, mark, after = log.rpartition("##[error]")
+    return (before + mark + after.partition("\n")[0] if mark else log).strip()

@@ -1,0 +1,125 @@
+"""Watching the commits whose CI matters, until it has settled."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC
+from urllib.parse import quote
+
+from superagent_events.base import Value, fingerprint
+from superagent_events.event import Draft
+from superagent_events.triggers import Checks, Trigger
+from superagent_source_github.api import Api, unless_refused
+from superagent_source_github.checks import Result, Verdict, explain, results_of, verdict_of
+from superagent_source_github.hub import Hub, split_thread
+from superagent_source_github.messages import CI, pull_of
+from superagent_source_github.shapes import PullRequest
+
+PATIENCE_SECONDS: dict[Verdict, float] = {"running": 24 * 3600, "none": 1800, "failed": 3600, "passed": 0}
+"""How long a commit is watched while nothing changes. A red one is likely to be run again."""
+_PROMPT_SECONDS = 2 * 3600
+_RECENT_MAX = 20
+
+
+class _Head(Value, frozen=True, kw_only=True):
+    sha: str
+
+
+@dataclass
+class _Watch:
+    results: Sequence[Result] | None = None
+    changed: float = field(default_factory=time.monotonic)
+    next_look: float = 0
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def saw(self, results: Sequence[Result]) -> None:
+        """The longer nothing has changed, the longer until the next look."""
+        now, verdict = time.monotonic(), verdict_of(results)
+        if results != self.results:  # One more look follows, for a CI that is slow to announce itself.
+            self.results, self.changed, self.next_look = results, now, now
+        elif (quiet := now - self.changed) >= PATIENCE_SECONDS[verdict]:
+            self.next_look = float("inf")
+        elif verdict != "running" or quiet > _PROMPT_SECONDS:
+            self.next_look = now + quiet / 4
+
+
+class Ci:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._watches: defaultdict[str, dict[tuple[str, str], _Watch]] = defaultdict(dict)
+        self._recent: defaultdict[str, list[str]] = defaultdict(list)
+
+    async def poll(self, repo: str, active: set[str]) -> None:
+        """Activity on a Thread earns its commit another look."""
+        api = self._hub.api(repo)
+        for (thread, commit), watch in await self._wanted(api):
+            if thread in active or time.monotonic() >= watch.next_look:
+                await self._look(api, thread, commit, watch)
+
+    async def hear(self, repo: str, commit: str) -> None:
+        api = self._hub.api(repo)
+        for (thread, watched), watch in await self._wanted(api):
+            if watched == commit:
+                await self._look(api, thread, commit, watch)
+
+    async def _wanted(self, api: Api) -> list[tuple[tuple[str, str], _Watch]]:
+        repo, recent = api.repo, self._recent[api.repo]
+        if not self._hub.is_heard(repo, "ci"):
+            recent.clear()
+        elif (head := await self._default_head(api)) and head not in recent:
+            recent[:] = [*recent, head][-_RECENT_MAX:]  # The branch may move on before CI is done.
+        wanted = [(f"github:{repo}@{commit}", commit) for commit in recent]
+        followed = self._hub.followed_pulls(repo)
+        for ticket in self._hub.world.open_tickets():
+            if ticket.head and ticket.pull_thread and ticket.pull_thread in followed:
+                wanted.append((ticket.pull_thread, ticket.head))
+        self._watches[repo] = {key: self._watches[repo].get(key) or _Watch() for key in wanted}
+        return list(self._watches[repo].items())
+
+    async def _default_head(self, api: Api) -> str | None:
+        branch = self._hub.world.places[f"github:{api.repo}"].default_branch
+        async with unless_refused(403, 404, 409, 422):
+            return (await api.get(f"commits/{quote(branch)}/status", _Head)).sha
+        return None
+
+    async def _look(self, api: Api, thread: str, commit: str, watch: _Watch) -> None:
+        async with watch.lock:
+            results = await results_of(api, commit)
+            if results != watch.results and verdict_of(results) in ("passed", "failed"):
+                async with unless_refused(404, 410):
+                    await self._report(api, thread, commit, results)
+            watch.saw(results)
+
+    async def _report(self, api: Api, thread: str, commit: str, results: Sequence[Result]) -> None:
+        failures, runtime = [each for each in results if each.failed], self._hub.runtime
+        # Named by the runs that failed, so that a late green check is no news and a rerun is.
+        runs = sorted((each.view, each.id, each.attempt) for each in failures or results)
+        name, checks = (
+            f"{thread}:ci:{commit}:{fingerprint(*runs)}",
+            Checks(commit=commit, passed=not failures),
+        )
+        earlier = [
+            (event.id, event.facts.checks)
+            for event in await runtime.log.select(thread=thread, types=[Trigger])
+            if isinstance(event.facts, Trigger) and event.facts.checks and event.facts.checks.commit == commit
+        ]
+        if name in dict(earlier) or (checks.passed and earlier and earlier[-1][1] == checks):
+            return
+        pull = await api.get(f"pulls/{split_thread(thread)[1]}", PullRequest) if "#" in thread else None
+        body = (
+            f"CI {'passed' if checks.passed else 'failed'} on {commit[:12]}.\n\n{await explain(api, results)}"
+        )
+        trigger = Trigger(
+            place=f"github:{api.repo}",
+            actor=CI,
+            written_at=max((each.at for each in results if each.at), default=api.wire.latest).astimezone(UTC),
+            kind="ci",
+            message=earlier[0][0] if earlier else None,
+            repo=api.repo,
+            pull=pull_of(pull, self._hub.login) if pull else None,
+            checks=checks,
+            url=f"{pull.html_url}/checks" if pull else f"{api.web_url}/{api.repo}/commit/{commit}",
+        )
+        await runtime.send(Draft(id=name, facts=trigger, text={"body": body.strip()}, thread=thread))

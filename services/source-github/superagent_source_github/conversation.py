@@ -1,0 +1,97 @@
+"""One issue or pull request, read from GitHub as Messages."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from superagent_runtime.conversation import EARLIER_MAX
+from superagent_source_github import messages
+from superagent_source_github.api import PAGE, Api, unless_refused
+from superagent_source_github.messages import Message
+from superagent_source_github.revisions import Past
+from superagent_source_github.shapes import (
+    Comment,
+    InlineComment,
+    Issue,
+    IssueEvent,
+    PullRequest,
+    Review,
+    User,
+)
+
+
+@dataclass
+class News:
+    """What a poll or a webhook showed of one Thread."""
+
+    number: int
+    issue: Issue | None = None
+    """As it is now."""
+    messages: list[Message] = field(default_factory=list)
+    pasts: dict[str, Past] = field(default_factory=dict)
+    """What a webhook told of edits, by part."""
+    review: bool = False
+    """Look at all of it but the comments: the opening post, reviews, assignment and state."""
+    closer: User | None = None
+
+
+class Conversation:
+    def __init__(self, api: Api, issue: Issue, pull: PullRequest | None) -> None:
+        self.api, self.issue, self.pull = api, issue, pull
+        self.thread = messages.thread_of(api.repo, issue.number)
+        self.opening = messages.opening(self.thread, issue)
+        self._reviews: list[Message] | None = None
+
+    @classmethod
+    async def load(cls, api: Api, news: News) -> "Conversation":
+        issue = news.issue or await api.get(f"issues/{news.number}", Issue)
+        pull = await api.get(f"pulls/{news.number}", PullRequest) if issue.pull_request else None
+        return cls(api, issue, pull)
+
+    async def comments(self, reaching_back_to: datetime) -> list[Message]:
+        """Those since that time and EARLIER_MAX more, without reading a long Thread from its start."""
+        path, page = f"issues/{self.issue.number}/comments", max(0, self.issue.comments - 1) // PAGE + 1
+        found = {each.id: each for each in await self.api.every(path, Comment, page=page)}
+        while page > 1 and sum(each.created_at < reaching_back_to for each in found.values()) < EARLIER_MAX:
+            page -= 1
+            found |= {
+                each.id: each for each in await self.api.get(path, list[Comment], per_page=PAGE, page=page)
+            }
+        return [messages.remark(self.thread, each) for each in found.values()]
+
+    async def reviews(self) -> list[Message]:
+        if self._reviews is None:
+            reviews = await self.api.every(f"pulls/{self.issue.number}/reviews", Review) if self.pull else []
+            inline = await self._inline(reviews) if reviews else []
+            self._reviews = list(
+                filter(None, (messages.reviewed(self.thread, each, inline) for each in reviews))
+            )
+        return self._reviews
+
+    async def _inline(self, reviews: Iterable[Review]) -> list[InlineComment]:
+        pull = f"pulls/{self.issue.number}"
+        async with unless_refused(404):
+            return await self.api.every(f"{pull}/comments", InlineComment)
+        found = []
+        for review in reviews:
+            async with unless_refused(404):
+                found += await self.api.every(f"{pull}/reviews/{review.id}/comments", InlineComment)
+        return found
+
+    async def assignment(self, login: str) -> Message | None:
+        """The latest, if it still stands."""
+        if not any(user and user.login.lower() == login for user in self.issue.assignees or ()):
+            return None
+        events = [
+            each for each in await self._events() if each.assigned and each.assigned.login.lower() == login
+        ]
+        if not events:
+            return None
+        last = max(events, key=lambda each: (each.created_at, each.id))
+        by = last.assigner or last.actor or last.user
+        return messages.assignment(self.thread, self.issue, event=last.id, by=by, at=last.created_at)
+
+    async def _events(self) -> list[IssueEvent]:
+        async with unless_refused(404):
+            return await self.api.every(f"issues/{self.issue.number}/events", IssueEvent)
+        return await self.api.every(f"issues/{self.issue.number}/timeline", IssueEvent)

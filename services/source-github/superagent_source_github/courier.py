@@ -1,0 +1,119 @@
+"""Delivering replies and pushes; pull requests are in `proposals`."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
+from datetime import UTC
+
+from superagent_events.effects import Propose, Push, Reply
+from superagent_events.event import Event
+from superagent_events.world import Effect
+from superagent_runtime.delivery import Delivered, UndeliverableError
+from superagent_runtime.git import GitError, Mirror
+from superagent_runtime.pushing import find_push, perform_push, prepare_push
+from superagent_source_github import writing
+from superagent_source_github.api import RefusedError, unless_refused
+from superagent_source_github.hub import Hub, split_thread
+from superagent_source_github.proposals import Proposal
+from superagent_source_github.shapes import Post, PullRequest, Repository
+
+Go = Callable[[], Awaitable[None]]
+
+
+class GitHubCourier:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+
+    async def find(self, effect: Effect, event: Event) -> Delivered | None:
+        await self._hub.sign_in.confirm()
+        with self._judging_failures():
+            match action := effect.request.action:
+                case Reply():
+                    return await self._find_reply(effect, action)
+                case Push():
+                    await self._hub.api(action.repo).get("", Repository)  # Unlike git, it says if it is gone.
+                    remote = await self._hub.sign_in.remote(action.repo, read_only=False)
+                    return await find_push(self._mirror(action.repo), remote, action)
+                case Propose():
+                    return await Proposal(self._hub, effect, action).find()
+
+    async def perform(self, effect: Effect, event: Event, go: Go) -> Delivered:
+        with self._judging_failures():
+            match action := effect.request.action:
+                case Reply():
+                    return await self._reply(effect, action, event.text.get("body", ""), go)
+                case Push():
+                    return await self._push(action, go)
+                case Propose():
+                    return await Proposal(self._hub, effect, action).perform(event, go)
+
+    @contextlib.contextmanager
+    def _judging_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except RefusedError as error:
+            raise UndeliverableError(str(error)) from None
+        except GitError:
+            self._hub.sign_in.forget()
+            raise
+
+    async def _find_reply(self, effect: Effect, reply: Reply) -> Delivered | None:
+        repo, rest = split_thread(effect.thread or "")
+        api, line = self._hub.api(repo), writing.marker_line(effect.request.marker)
+        # After a restore the comment is older than the request, but never older than the first watching.
+        place = self._hub.world.places.get(effect.request.place)
+        query = {"since": place.since.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")} if place else {}
+        for path in [
+            _conversation(effect),
+            *([f"pulls/{rest}/comments"] if reply.anchor.isdecimal() else []),
+        ]:
+            async with unless_refused(404):
+                for post in await api.every(path, Post, under="", **query):
+                    ours = post.user is not None and post.user.login.lower() == self._hub.login
+                    if ours and (post.body or "").startswith(line):
+                        return Delivered(url=post.html_url)
+        return None
+
+    async def _reply(self, effect: Effect, reply: Reply, text: str, go: Go) -> Delivered:
+        repo, rest = split_thread(effect.thread or "")
+        api, to = self._hub.api(repo), reply.to.handle if reply.to else ""
+        login = to.removeprefix("github:") if to.startswith("github:") else None
+        body = await asyncio.to_thread(
+            writing.comment,
+            effect.request.marker,
+            self._hub.runtime.secrets.mask(text),
+            may_ping=login,
+            link=effect.link,
+        )
+        if reply.anchor.isdecimal():
+            async with unless_refused(404, 405, 422):  # The comment is gone, or the server cannot do this.
+                await go()
+                path = f"pulls/{rest}/comments/{reply.anchor}/replies"
+                return Delivered(url=(await api.write("POST", path, Post, body=body)).html_url)
+        await go()
+        return Delivered(url=(await api.write("POST", _conversation(effect), Post, body=body)).html_url)
+
+    async def _push(self, push: Push, go: Go) -> Delivered:
+        api, mirror = self._hub.api(push.repo), self._mirror(push.repo)
+        if push.branch == (await api.get("", Repository)).default_branch:
+            raise UndeliverableError(f"{push.branch} is the default branch, which the agent never pushes to.")
+        await self._require_open(push)
+        await prepare_push(mirror, push, self._hub.runtime.blobs)
+        await go()
+        await self._require_open(push)  # The wait for our turn can be long.
+        return await perform_push(mirror, await self._hub.sign_in.remote(push.repo, read_only=False), push)
+
+    async def _require_open(self, push: Push) -> None:
+        if push.pull:
+            pull = await self._hub.api(push.repo).get(f"pulls/{split_thread(push.pull)[1]}", PullRequest)
+            if pull.state != "open":
+                ended = "merged" if pull.merged_at else "closed"
+                raise UndeliverableError(f"{pull.html_url} was {ended} meanwhile.", conflict="gone")
+
+    def _mirror(self, repo: str) -> Mirror:
+        return Mirror(self._hub.runtime.state_dir / "source-github", repo)
+
+
+def _conversation(effect: Effect) -> str:
+    thread = effect.thread or ""
+    return f"{'commits' if '@' in thread else 'issues'}/{split_thread(thread)[1]}/comments"

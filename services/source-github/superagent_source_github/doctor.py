@@ -1,0 +1,130 @@
+"""What `superagent doctor` and `init` check of GitHub. Nothing is written there."""
+
+import tempfile
+from collections.abc import Awaitable
+from pathlib import Path
+from urllib.parse import quote
+
+from superagent_runtime.doctor import Finding
+from superagent_runtime.errors import UserError
+from superagent_runtime.git import git
+from superagent_runtime.secrets import Secrets
+from superagent_runtime.settings import Config, GitHubSettings
+from superagent_source_github.api import Api, RefusedError, open_wire
+from superagent_source_github.hub import repos_in
+from superagent_source_github.people import WRITERS, find_user, logins_in, may_write
+from superagent_source_github.shapes import Repository, User
+from superagent_source_github.signin import WEBHOOK_SECRET, SignIn, fixed, own_login
+from superagent_source_github.watcher import describe_repository
+
+APP_PERMISSIONS = {
+    **dict.fromkeys(("contents", "issues", "pull_requests"), "write"),
+    **dict.fromkeys(("actions", "checks", "statuses"), "read"),
+}
+_SEE = "docs/github.md lists the permissions."
+
+
+async def whoami(api_url: str, token: str) -> str:
+    """The login that a token belongs to."""
+    async with open_wire() as wire:
+        return (await Api(wire, api_url.rstrip("/"), fixed(token.strip())).get("/user", User)).login
+
+
+async def check(config: Config, secrets: Secrets, state_dir: Path) -> list[Finding]:
+    if (settings := config.github) is None:
+        return []
+    async with open_wire() as wire:
+        sign_in = SignIn(wire, lambda: settings, secrets)
+        fix = "Check github.api_url, github.account and the secret. docs/github.md has the steps."
+        findings = [await _finding("GitHub", _signed_in(sign_in, settings), fix)]
+        if findings[0].fix is None:
+            for repo in repos_in(config):
+                fix = f"Give {own_login(settings)} write access to {repo}. {_SEE}"
+                findings.append(await _finding(repo, _usable(sign_in, config, settings, repo), fix))
+            if usable := [each.subject for each in findings[1:] if each.fix is None]:
+                known = _people_known(sign_in.api(usable[0]), config)
+                findings.append(await _finding("GitHub logins", known, "Correct the names under [policy]."))
+    if settings.webhook:
+        fix = f"Set {WEBHOOK_SECRET} to the secret that the webhook has on GitHub."
+        missing = secrets.get(WEBHOOK_SECRET) is None
+        detail = "It has no secret." if missing else f"Takes signed payloads on {settings.webhook}."
+        findings.append(Finding(subject="GitHub webhook", detail=detail, fix=fix if missing else None))
+    return findings
+
+
+class _LackingError(UserError):
+    def __init__(self, message: str, fix: str) -> None:
+        super().__init__(message)
+        self.fix = fix
+
+
+async def _finding(subject: str, test: Awaitable[str], fix: str) -> Finding:
+    try:
+        return Finding(subject=subject, detail=await test)
+    except UserError as error:
+        return Finding(
+            subject=subject, detail=str(error), fix=error.fix if isinstance(error, _LackingError) else fix
+        )
+
+
+async def _signed_in(sign_in: SignIn, settings: GitHubSettings) -> str:
+    sign_in.require_secret()
+    await sign_in.confirm()
+    return f"Signed in as {own_login(settings)}."
+
+
+async def _usable(sign_in: SignIn, config: Config, settings: GitHubSettings, repo: str) -> str:
+    api = sign_in.api(repo)
+    repository = await describe_repository(api)
+    if repository.full_name.lower() != repo:
+        raise _LackingError(f"It is now {repository.full_name}.", "Change its name in [[repos]].")
+    if repository.archived:
+        raise _LackingError("It is archived.", "Unarchive it, or remove it from [[repos]].")
+    if settings.app_id is not None:
+        granted = (await sign_in.installation(repo)).permissions
+        if lacking := [f"{k}: {v}" for k, v in APP_PERMISSIONS.items() if granted.get(k) not in (v, "write")]:
+            fix = "Add them in the App's settings, then accept them for the installation."
+            raise _LackingError(f"The App lacks the permissions {', '.join(lacking)}.", fix)
+    elif repository.permissions and not repository.permissions.push:
+        raise UserError("The agent may read it, but not push to it.")
+    for path in ("issues", "pulls"):
+        await api.get(path, list[object], per_page=1, limit=1)
+    remote = await sign_in.remote(repo, read_only=False)
+    await git(Path(tempfile.gettempdir()), "ls-remote", "--", remote.url, "HEAD", remote=remote)
+    if WRITERS in config.policy.allowed:
+        await _sees_writers(api)
+    kind = "Private" if repository.private else "Public"
+    return f"{kind}, on {repository.default_branch}.{await _ci(api, repository)}"
+
+
+async def _sees_writers(api: Api) -> None:
+    try:
+        await may_write(api, User(id=0, login=api.repo.partition("/")[0]))
+    except RefusedError as error:
+        fix = (
+            f"On Gitea, make the agent an administrator of the repository. Or replace {WRITERS} with logins."
+        )
+        raise _LackingError(f"The agent cannot tell who may write. {error}", fix) from None
+
+
+async def _ci(api: Api, repository: Repository) -> str:
+    """Only a remark: a team's CI may not use the view that is closed."""
+    head = f"commits/{quote(repository.default_branch)}"
+    closed = []
+    for name, path in {
+        "check runs": f"{head}/check-runs",
+        "statuses": f"{head}/status",
+        "Actions": "actions/runs",
+    }.items():
+        try:
+            await api.get(path, object, per_page=1)
+        except RefusedError as error:
+            closed += [name] if error.status == 403 else []
+    return f" It cannot read CI's {' or '.join(closed)}." if closed else ""
+
+
+async def _people_known(api: Api, config: Config) -> str:
+    logins = logins_in(config.policy)
+    if unknown := [name for name in logins if await find_user(api, name) is None]:
+        raise UserError(f"GitHub does not know {', '.join(unknown)}.")
+    return f"All {len(logins)} in the Policy exist."

@@ -1,0 +1,45 @@
+"""A revision of a message as a Trigger."""
+
+from datetime import UTC
+
+from superagent_events.event import Draft
+from superagent_events.triggers import Actor, Attachment, Edit, Pull, Trigger
+from superagent_source_github.hub import split_thread
+from superagent_source_github.messages import Message
+from superagent_source_github.revisions import Revision
+
+
+def trigger_draft(
+    thread: str,
+    message: Message,
+    revision: Revision,
+    *,
+    author: Actor,
+    editor: Actor | None,
+    pull: Pull | None,
+    context: tuple[str, ...] | None = None,
+    attachments: tuple[tuple[str, Attachment], ...] = (),
+) -> Draft:
+    (repo, _), words, first = split_thread(thread), revision.words, revision.id == message.id
+    trigger = Trigger(
+        place=f"github:{repo}",
+        actor=author,
+        written_at=revision.at.astimezone(UTC),
+        kind=message.kind,
+        addressed=words.addressed,
+        command=words.command,
+        tickets=words.tickets,
+        message=None if first else message.id,
+        edit=None if first else Edit(editor=editor, adds_mention=revision.adds_mention),
+        context=context,
+        repo=repo,
+        pull=pull,
+        attachments=tuple(attachment for _, attachment in attachments),
+        anchor=message.anchor,
+        url=message.url,
+        language=words.language,
+    )
+    text = {"body": words.body} | {f"attachment.{index}": name for index, (name, _) in enumerate(attachments)}
+    if message.kind == "opened":  # Elsewhere an outsider's title would pass for the writer's own words.
+        text["title"] = message.title
+    return Draft(id=revision.id, facts=trigger, text=text, thread=thread)

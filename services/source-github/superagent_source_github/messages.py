@@ -1,0 +1,194 @@
+"""What people wrote, in one form whether it is an opening post, a comment or a review."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Literal
+
+from superagent_events.base import Value
+from superagent_events.triggers import Actor, Command, Language, Pull
+from superagent_events.words import command_in, language_of, tickets_in
+from superagent_source_github.invisible import without_invisible
+from superagent_source_github.reading import Link, fenced, read
+from superagent_source_github.shapes import Comment, InlineComment, Issue, PullRequest, Review, User
+
+GHOST = Actor(id="github:0", handle="github:ghost")
+"""A deleted account, or nobody in particular."""
+CI = Actor(id="github:ci", handle="ci", kind="ci")
+_HUNK_LINES = 15
+
+Kind = Literal["opened", "message", "review", "assigned", "merged", "closed"]
+_RANKS = {"opened": 0, "message": 1, "review": 1, "assigned": 2, "merged": 3, "closed": 3}
+
+
+class Part(Value, frozen=True, kw_only=True):
+    """A text that can be edited on its own. Only a review has several."""
+
+    key: str
+    node: str = ""
+    text: str
+    heading: str = ""
+
+
+class Message(Value, frozen=True, kw_only=True):
+    id: str
+    kind: Kind
+    serial: int = 0
+    author: User | None
+    created: datetime
+    updated: datetime | None
+    """No edit is later than this. None where GitHub does not say."""
+    url: str
+    title: str = ""
+    parts: tuple[Part, ...] = ()
+    anchor: str = ""
+    stale: bool = False
+    """As a webhook showed it when it was new. It may have been edited since."""
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return tuple(part.text for part in self.parts)
+
+    def order(self, at: datetime | None = None) -> tuple[datetime, int, int]:
+        """Times are whole seconds, so the rest breaks ties."""
+        return at or self.created, _RANKS[self.kind], self.serial
+
+
+class Words(Value, frozen=True, kw_only=True):
+    body: str
+    addressed: Literal["agent", "other", "nobody"]
+    command: Command | None
+    tickets: tuple[str, ...]
+    language: Language
+    links: tuple[Link, ...]
+
+
+def thread_of(repo: str, number: int) -> str:
+    return f"github:{repo}#{number}"
+
+
+def actor_of(user: User | None, own_login: str) -> Actor:
+    if user is None:
+        return GHOST
+    login = user.login.lower()
+    bot = user.type == "Bot" or login.endswith("[bot]") or user.id < -1  # Gitea's Actions user.
+    kind: Literal["agent", "bot", "person"] = "agent" if login == own_login else "bot" if bot else "person"
+    return Actor(id=f"github:{user.id}", handle=f"github:{login}", kind=kind)
+
+
+def pull_of(pull: PullRequest, own_login: str) -> Pull:
+    return Pull(
+        author=actor_of(pull.user, own_login) if pull.user else None,
+        base=pull.base.ref,
+        branch=pull.head.ref,
+        commit=pull.head.sha,
+        ref=f"refs/pull/{pull.number}/head",
+        fork=pull.fork,
+        open=pull.state == "open",
+    )
+
+
+def words_of(message: Message, texts: Sequence[str], account: str) -> Words:
+    """Of one version of a message."""
+    readings = [read(text) for text in texts]
+    spoken = [each for each in readings if each.body]
+    prose = "\n".join(each.prose for each in spoken)
+    addressed: Literal["agent", "other", "nobody"] = "nobody"
+    if message.kind == "assigned" or any(account in each.mentions for each in spoken):
+        addressed = "agent"
+    elif spoken and all(each.opens_with_mention for each in spoken):
+        addressed = "other"
+    shown = (
+        f"{part.heading}\n{each.body}".strip() for part, each in zip(message.parts, readings, strict=True)
+    )
+    return Words(
+        body="\n\n".join(filter(None, shown)),
+        addressed=addressed,
+        command=command_in(spoken[0].said) if len(spoken) == 1 and addressed != "other" else None,
+        tickets=tickets_in(prose),
+        language=language_of(prose or message.title),
+        links=tuple(link for each in spoken for link in each.links),
+    )
+
+
+def opening(thread: str, issue: Issue) -> Message:
+    return Message(
+        id=f"{thread}:opened",
+        kind="opened",
+        author=issue.user,
+        created=issue.created_at,
+        updated=issue.updated_at,
+        url=issue.html_url,
+        title=without_invisible(issue.title),
+        parts=(Part(key="opened", node=issue.node_id, text=issue.body or ""),),
+    )
+
+
+def remark(thread: str, comment: Comment) -> Message:
+    return Message(
+        id=f"{thread}:comment:{comment.id}",
+        kind="message",
+        serial=comment.id,
+        author=comment.user,
+        created=comment.created_at,
+        updated=comment.updated_at,
+        url=comment.html_url,
+        parts=(Part(key=f"comment:{comment.id}", node=comment.node_id, text=comment.body or ""),),
+    )
+
+
+def reviewed(thread: str, review: Review, inline: Iterable[InlineComment]) -> Message | None:
+    """None until it is submitted, and if it has no words."""
+    mine = sorted((each for each in inline if each.pull_request_review_id == review.id), key=lambda c: c.id)
+    written = review.updated_at or review.submitted_at
+    if written is None or review.state.upper() == "PENDING" or not (review.body or mine):
+        return None
+    lone = mine[0] if len(mine) == 1 and not review.body else None
+    own = Part(key=f"review:{review.id}", node=review.node_id, text=review.body or "")
+    return Message(
+        id=f"{thread}:review:{review.id}",
+        kind="review",
+        serial=review.id,
+        author=review.user,
+        created=written,
+        updated=None,
+        url=(lone or review).html_url,
+        parts=(own, *map(_inline, mine)),
+        anchor=str(lone.in_reply_to_id or lone.id) if lone else "",
+    )
+
+
+def _inline(comment: InlineComment) -> Part:
+    # The original line, since the current one moves with every push.
+    line = comment.original_line or comment.original_position or comment.position or 1
+    path = " ".join(without_invisible(comment.path).split("\n"))
+    heading = f"comment {comment.in_reply_to_id or comment.id} on {path}:{line}"
+    if hunk := without_invisible("\n".join(comment.diff_hunk.split("\n")[-_HUNK_LINES:]))[-3000:]:
+        heading += "\n" + fenced(hunk, "diff")
+    return Part(key=f"inline:{comment.id}", node=comment.node_id, text=comment.body or "", heading=heading)
+
+
+def assignment(thread: str, issue: Issue, *, event: int, by: User | None, at: datetime) -> Message:
+    """Its title is there only to tell the language."""
+    return Message(
+        id=f"{thread}:assigned:{event}",
+        kind="assigned",
+        author=by,
+        created=at,
+        updated=at,
+        url=issue.html_url,
+        title=issue.title,
+    )
+
+
+def ending(thread: str, pull: PullRequest, closer: User | None) -> Message | None:
+    at = pull.merged_at or pull.closed_at
+    if pull.state == "open" or at is None:
+        return None
+    return Message(
+        id=f"{thread}:merged" if pull.merged_at else f"{thread}:closed:{int(at.timestamp())}",
+        kind="merged" if pull.merged_at else "closed",
+        author=pull.merged_by or closer,
+        created=at,
+        updated=at,
+        url=pull.html_url,
+    )

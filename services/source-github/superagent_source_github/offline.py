@@ -1,0 +1,74 @@
+"""A payload as a Trigger, with no network and no secrets, for `superagent gate`."""
+
+from msgspec.structs import replace
+
+from superagent_events.event import Draft
+from superagent_runtime.settings import Config
+from superagent_source_github import messages
+from superagent_source_github.drafts import trigger_draft
+from superagent_source_github.hub import settings_in
+from superagent_source_github.messages import Message
+from superagent_source_github.payloads import CiNews, Happening, understand
+from superagent_source_github.revisions import Revision
+from superagent_source_github.shapes import Comment, InlineComment, PullRequest, Review
+from superagent_source_github.signin import own_login
+
+
+def read_payload(config: Config, event: str | None, body: bytes) -> Draft | str:
+    """The Trigger, or in words why this payload is none. Raises UserError if it is malformed.
+
+    It lacks what only the API can tell: `groups`, `context`, attachments, the rest of a review, and the
+    `pull` of a comment in a pull request's conversation.
+    """
+    settings, told = settings_in(config), understand(event, body)
+    if isinstance(told, str):
+        return told
+    if isinstance(told, CiNews):
+        return "CI is a Trigger once every check on the commit has settled, which one payload cannot show."
+    login, thread = own_login(settings), messages.thread_of(told.repo, told.issue.number)
+    message = _message(thread, told, login)
+    if isinstance(message, str):
+        return message
+    words = messages.words_of(message, message.texts, settings.account)
+    revision = Revision(id=message.id, at=message.created, words=words)
+    if told.action == "edited":
+        if told.before is None:
+            return "The edit did not change the text."
+        before = messages.words_of(message, [*message.texts[:-1], told.before], settings.account)
+        adds = revision.addressed and before.addressed != "agent"
+        [past] = told.pasts.values()
+        name = f"{message.id}:{'asked' if adds else 'edit:1'}"
+        revision = replace(revision, id=name, at=past.saves[-1].at, adds_mention=adds)
+    return trigger_draft(
+        thread,
+        message,
+        revision,
+        author=messages.actor_of(message.author, login),
+        editor=messages.actor_of(told.sender, login) if told.sender else None,
+        pull=messages.pull_of(told.issue, login) if isinstance(told.issue, PullRequest) else None,
+    )
+
+
+def _message(thread: str, told: Happening, login: str) -> Message | str:
+    issue, post = told.issue, told.post
+    if isinstance(post, InlineComment):
+        number = post.pull_request_review_id or post.id
+        review = Review(id=number, user=post.user, state="COMMENTED", submitted_at=post.created_at)
+        found = messages.reviewed(thread, review, [replace(post, pull_request_review_id=number)])
+        assert found
+        return found
+    if isinstance(post, Comment):
+        return messages.remark(thread, post)
+    if isinstance(post, Review) or told.action == "reviewed":
+        found = messages.reviewed(thread, post, []) if isinstance(post, Review) else None
+        return found or "The payload holds none of the review's words; its comments are read from the API."
+    if told.action == "assigned":
+        assigned = [told.assignee] if told.assignee else issue.assignees or ()
+        if not any(user and user.login.lower() == login for user in assigned):
+            return "It was assigned to someone other than the agent."
+        return messages.assignment(thread, issue, event=0, by=told.sender, at=issue.updated_at)
+    if told.action == "closed" and isinstance(issue, PullRequest):
+        ours = issue.user is not None and issue.user.login.lower() == login
+        found = messages.ending(thread, issue, told.sender) if ours else None
+        return found or "A pull request's end is a Trigger only if the agent wrote it or a Ticket follows it."
+    return messages.opening(thread, issue)

@@ -1,0 +1,148 @@
+"""What a webhook's payload tells, before anything is looked up."""
+
+import re
+from typing import Any
+from urllib.parse import parse_qs
+
+from superagent_events.base import Value
+from superagent_source_github.revisions import Past, Saved
+from superagent_source_github.shapes import (
+    Comment,
+    InlineComment,
+    Issue,
+    MalformedError,
+    Post,
+    PullRequest,
+    Repository,
+    Review,
+    User,
+    parse_json,
+    shaped,
+)
+
+SIZE_MAX_BYTES = 25 * 1024 * 1024
+"""GitHub sends nothing larger."""
+
+_ACTIONS = {
+    "issues": ("opened", "edited", "assigned"),
+    "pull_request": ("opened", "edited", "assigned", "closed", "reviewed"),
+    "issue_comment": ("created", "edited"),
+    "pull_request_review": ("submitted", "edited"),
+    "pull_request_review_comment": ("created", "edited"),
+    **dict.fromkeys(("check_run", "check_suite", "workflow_run"), ("completed",)),
+    "status": ("",),
+}
+_CI = ("check_run", "check_suite", "workflow_run", "status")
+
+
+class _Before(Value, frozen=True, kw_only=True, rename={"text": "from"}):
+    text: str | None = None
+
+
+class _Changes(Value, frozen=True, kw_only=True):
+    body: _Before | None = None
+
+
+class _Common(Value, frozen=True, kw_only=True):
+    repository: Repository
+    sender: User | None = None
+    assignee: User | None = None
+    changes: _Changes | None = None
+
+
+class _Run(Value, frozen=True, kw_only=True):
+    head_sha: str
+
+
+class CiNews(Value, frozen=True, kw_only=True):
+    repo: str
+    commit: str
+
+
+class Happening(Value, frozen=True, kw_only=True):
+    """On an issue or a pull request."""
+
+    repo: str
+    action: str
+    issue: Issue
+    post: Post
+    """What was written or edited: the issue itself, a comment or a review."""
+    sender: User | None
+    assignee: User | None
+    before: str | None
+    """The text before an edit."""
+
+    @property
+    def pasts(self) -> dict[str, Past]:
+        post, text = self.post, self.post.body or ""
+        kinds = {Comment: "comment", InlineComment: "inline", Review: "review"}
+        key = f"{kinds[type(post)]}:{post.id}" if type(post) in kinds else "opened"
+        at = (post if isinstance(post, Comment) else self.issue).updated_at
+        if self.before is not None:
+            saves = (Saved(text=self.before, at=at, editor=None), Saved(text=text, at=at, editor=self.sender))
+            return {key: Past(saves=saves, whole=False)}
+        if self.action in ("opened", "created") and isinstance(post, Comment | Issue):
+            return {key: Past(saves=(Saved(text=text, at=post.created_at, editor=post.user),))}
+        return {}
+
+
+def understand(event: str | None, body: bytes) -> Happening | CiNews | str:
+    """In words, if it is of no concern. Without an event's name, the payload's keys tell it."""
+    if len(body) > SIZE_MAX_BYTES:
+        raise MalformedError(f"The payload is larger than {SIZE_MAX_BYTES >> 20} MiB.")
+    content: bytes | str = body
+    if body.startswith(b"payload="):  # GitHub's default content type.
+        content = parse_qs(body.decode(errors="replace")).get("payload", [""])[0]
+    payload = shaped(parse_json(content, "The payload"), dict[str, Any], "The payload")
+    action = shaped(payload.get("action") or "", str, "The payload's `action`")
+    event = (
+        "pull_request" if action == "reviewed" else (event or _event_of(payload)).strip().lower()
+    )  # Gitea's.
+    if action not in _ACTIONS.get(event, ()):
+        return f"The event {f'{event} {action}'.strip()[:100]!r} is not one that the agent reads."
+
+    def member(name: str, shape: Any) -> Any:
+        if payload.get(name) is None:
+            raise MalformedError(f"The payload has no `{name}`, which the event {event} always has.")
+        return shaped(payload[name], shape, f"The payload's `{name}`")
+
+    common = shaped(payload, _Common, "The payload")
+    repo = common.repository.full_name.lower()
+    if not re.fullmatch(r"[\w.-]+/[\w.-]+", repo):
+        raise MalformedError("The payload's `repository.full_name` is not owner/name.")
+    if event in _CI:
+        return CiNews(
+            repo=repo, commit=member("sha", str) if event == "status" else member(event, _Run).head_sha
+        )
+    issue = member("issue", Issue) if event.startswith("issue") else member("pull_request", PullRequest)
+    posts = {
+        "issue_comment": ("comment", Comment),
+        "pull_request_review": ("review", Review),
+        "pull_request_review_comment": ("comment", InlineComment),
+    }
+    edited = common.changes.body if action == "edited" and common.changes else None
+    return Happening(
+        repo=repo,
+        action=action,
+        issue=issue,
+        post=member(*posts[event]) if event in posts else issue,
+        sender=common.sender,
+        assignee=common.assignee,
+        before=(edited.text or "") if edited else None,
+    )
+
+
+def _event_of(payload: dict[str, Any]) -> str:
+    signs = {
+        "issue_comment": {"issue", "comment"},
+        "pull_request_review_comment": {"pull_request", "comment"},
+        "pull_request_review": {"pull_request", "review"},
+        "issues": {"issue"},
+        **{name: {name} for name in ("pull_request", "check_run", "check_suite", "workflow_run")},
+        "status": {"sha", "context"},
+        "ping": {"zen"},
+    }
+    present = {key for key, value in payload.items() if value is not None}
+    if event := next((name for name, keys in signs.items() if keys <= present), None):
+        return event
+    raise MalformedError("The payload does not show which event it is. Name the event.")

@@ -1,0 +1,136 @@
+"""Opening a branch's one pull request, and keeping our part of it up to date."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from superagent_events.effects import Propose
+from superagent_events.event import Event
+from superagent_events.world import Effect
+from superagent_runtime.delivery import Delivered
+from superagent_source_github import writing
+from superagent_source_github.api import PAGE, RefusedError, unless_refused
+from superagent_source_github.hub import Hub, split_thread
+from superagent_source_github.messages import thread_of
+from superagent_source_github.reading import BODY_MAX
+from superagent_source_github.shapes import PullRequest
+
+Go = Callable[[], Awaitable[None]]
+_WIP = "WIP: ", " (unfinished)"
+"""Around the title where there are no drafts. Gitea takes this prefix for a draft."""
+
+
+class Proposal:
+    def __init__(self, hub: Hub, effect: Effect, propose: Propose) -> None:
+        self._hub, self._marker, self._propose = hub, effect.request.marker, propose
+        self._api = hub.api(propose.repo)
+
+    async def find(self) -> Delivered | None:
+        pull = await self._existing()
+        done = pull and (
+            not self._is_ours_to_change(pull) or (self._is_marked(pull) and self._is_as_ready(pull))
+        )
+        return self._delivered(pull) if pull and done else None
+
+    async def perform(self, event: Event, go: Go) -> Delivered:
+        pull = await self._existing() or await self._open(event, go)
+        if self._is_ours_to_change(pull) and not self._is_marked(pull):
+            await go()
+            pull = await self._api.get(f"pulls/{pull.number}", PullRequest)  # People may have edited it.
+            before, after = writing.split_pull(pull.body or "")
+            part = await self._part(event, BODY_MAX - len(before) - len(after))
+            await self._api.write("PATCH", f"pulls/{pull.number}", PullRequest, body=before + part + after)
+        if self._is_ours_to_change(pull) and not self._is_as_ready(pull):
+            await self._set_readiness(pull, go)
+        return self._delivered(pull)
+
+    async def _existing(self) -> PullRequest | None:
+        if self._propose.pull:
+            return await self._api.get(f"pulls/{split_thread(self._propose.pull)[1]}", PullRequest)
+        # One page: where the filter is ignored, it holds the newest.
+        head = f"{self._api.repo.partition('/')[0]}:{self._propose.branch}"
+        pulls = await self._api.get(
+            "pulls", list[PullRequest], state="all", head=head, per_page=PAGE, limit=PAGE
+        )
+        return self._of_branch(pulls)
+
+    def _of_branch(self, pulls: list[PullRequest]) -> PullRequest | None:
+        found = [each for each in pulls if each.head.ref == self._propose.branch and not each.fork]
+        found = [
+            each for each in found if each.state == "open" or (self._is_ours(each) and self._is_marked(each))
+        ]
+        return min(found, key=lambda each: each.state != "open", default=None)
+
+    async def _open(self, event: Event, go: Go) -> PullRequest:
+        propose, title = self._propose, writing.title(event.text.get("title", ""))
+        body, draft = await self._part(event, BODY_MAX), propose.draft
+        while True:
+            await go()
+            try:
+                return await self._api.write(
+                    "POST",
+                    "pulls",
+                    PullRequest,
+                    head=propose.branch,
+                    base=propose.base,
+                    title=title,
+                    body=body,
+                    draft=draft,
+                )
+            except RefusedError as error:
+                if "already exists" in str(error) and (
+                    pull := self._of_branch(await self._api.every("pulls", PullRequest, state="open"))
+                ):
+                    return pull
+                if not draft or error.status != 422:
+                    raise
+                draft, title = False, _unfinished(title)
+
+    async def _set_readiness(self, pull: PullRequest, go: Go) -> None:
+        draft, plain = self._propose.draft, _plain(pull.title)
+        if pull.node_id and pull.draft != draft:
+            change = "convertPullRequestToDraft" if draft else "markPullRequestReadyForReview"
+            query = f"mutation($id: ID!) {{ {change}(input: {{pullRequestId: $id}}) {{ clientMutationId }} }}"
+            async with unless_refused(403, 404, 405):
+                await go()
+                _, errors = await self._api.graphql(query, id=pull.node_id)
+                draft = draft and bool(errors)
+        if (title := _unfinished(plain) if draft else plain) != pull.title:
+            await go()
+            await self._api.write("PATCH", f"pulls/{pull.number}", PullRequest, title=title)
+
+    async def _part(self, event: Event, room: int) -> str:
+        footer = f"<sub>superagent log position {event.position}, hash {event.hash.hex()}</sub>"
+        if (
+            self._propose.closes
+            and self._propose.closes.startswith("github:")
+            and "#" in self._propose.closes
+        ):
+            repo, number = split_thread(self._propose.closes)
+            footer = f"Closes {'' if repo == self._api.repo else repo}#{number}\n\n{footer}"
+        text = event.text.get("body", "")
+        return await asyncio.to_thread(writing.pull_part, self._marker, text, footer=footer, room=room)
+
+    def _is_ours(self, pull: PullRequest) -> bool:
+        return pull.user is not None and pull.user.login.lower() == self._hub.login
+
+    def _is_ours_to_change(self, pull: PullRequest) -> bool:
+        return pull.state == "open" and self._is_ours(pull)
+
+    def _is_marked(self, pull: PullRequest) -> bool:
+        return writing.marker_line(self._marker) in (pull.body or "")
+
+    def _is_as_ready(self, pull: PullRequest) -> bool:
+        return self._propose.draft == (pull.draft or _plain(pull.title) != pull.title)
+
+    def _delivered(self, pull: PullRequest) -> Delivered:
+        return Delivered(url=pull.html_url, thread=thread_of(self._api.repo, pull.number))
+
+
+def _unfinished(title: str) -> str:
+    prefix, suffix = _WIP
+    return f"{prefix}{title[: writing.TITLE_MAX - 1 - len(prefix + suffix)]}{suffix}"
+
+
+def _plain(title: str) -> str:
+    prefix, suffix = _WIP
+    return title[len(prefix) : -len(suffix)] if title.startswith(prefix) and title.endswith(suffix) else title

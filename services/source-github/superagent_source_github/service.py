@@ -1,0 +1,44 @@
+"""Wires source-github together."""
+
+import contextlib
+
+from superagent_runtime.bus import answering
+from superagent_runtime.errors import UserError
+from superagent_runtime.git import Remote
+from superagent_runtime.runtime import Runtime
+from superagent_runtime.source import run_source
+from superagent_runtime.tasks import together
+from superagent_source_github.api import open_wire
+from superagent_source_github.ci import Ci
+from superagent_source_github.courier import GitHubCourier
+from superagent_source_github.hub import Hub, repos_in
+from superagent_source_github.people import People
+from superagent_source_github.signin import WEBHOOK_SECRET
+from superagent_source_github.watcher import GitHubWatcher
+
+
+async def run(runtime: Runtime) -> None:
+    async with contextlib.AsyncExitStack() as stack:
+        hub = Hub(runtime, await stack.enter_async_context(open_wire()))
+        hub.sign_in.require_secret()
+        people, ci, settings = People(hub), Ci(hub), hub.settings
+
+        async def remote(repo: str) -> Remote:
+            if repo not in repos_in(runtime.config):
+                raise UserError(f"{repo} is not a GitHub repository in [[repos]].")
+            return await hub.sign_in.remote(repo, read_only=True)
+
+        async def watch_and_deliver() -> None:
+            async with answering(runtime.bus, "github", "remote", remote):
+                watcher, courier = GitHubWatcher(hub, people, ci), GitHubCourier(hub)
+                await run_source(runtime, "github", watcher, courier, settings.write_seconds)
+
+        if settings.webhook is None:
+            return await watch_and_deliver()
+        # A web server is slow to import, and polling needs none.
+        from superagent_runtime.web import bind, serve_http
+        from superagent_source_github.webhook import webhook_app
+
+        secret = runtime.secrets.require(WEBHOOK_SECRET, "github.webhook takes only signed payloads")
+        listener = stack.enter_context(bind(settings.webhook, "github.webhook"))
+        return await together(watch_and_deliver(), serve_http(webhook_app(hub, people, ci, secret), listener))

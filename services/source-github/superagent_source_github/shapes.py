@@ -1,0 +1,138 @@
+"""The parts of GitHub's JSON that are read. Whatever GitHub or Gitea may leave out has a default."""
+
+import json
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+from superagent_events.base import Moment, Value
+from superagent_runtime.errors import UserError
+
+Shape = TypeVar("Shape")
+
+
+class MalformedError(UserError):
+    pass
+
+
+def parse_json(content: bytes | str, what: str) -> Any:
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise MalformedError(f"{what} is not valid JSON: {error}.") from None
+
+
+def shaped(value: object, shape: type[Shape], what: str) -> Shape:
+    try:
+        return msgspec.convert(value, shape)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise MalformedError(f"{what} is not as GitHub sends it: {error}.") from None
+
+
+class User(Value, frozen=True, kw_only=True):
+    id: int
+    login: str
+    type: str = "User"
+
+
+class Rights(Value, frozen=True, kw_only=True):
+    push: bool = False
+    admin: bool = False
+
+
+class Repository(Value, frozen=True, kw_only=True):
+    full_name: str
+    default_branch: str = ""
+    private: bool = True
+    archived: bool = False
+    permissions: Rights | None = None
+
+
+class Post(Value, frozen=True, kw_only=True):
+    """Anything that somebody wrote."""
+
+    id: int
+    node_id: str = ""
+    user: User | None = None
+    body: str | None = None
+    html_url: str = ""
+
+
+class Issue(Post, frozen=True, kw_only=True):
+    number: int
+    title: str
+    state: str = "open"
+    created_at: Moment
+    updated_at: Moment
+    closed_at: Moment | None = None
+    closed_by: User | None = None
+    assignees: tuple[User | None, ...] | None = None
+    comments: int = 0
+    pull_request: object = None
+
+
+class Tip(Value, frozen=True, kw_only=True):
+    ref: str
+    sha: str
+    repo: Repository | None = None
+
+
+class PullRequest(Issue, frozen=True, kw_only=True):
+    head: Tip
+    base: Tip
+    draft: bool = False
+    merged_at: Moment | None = None
+    merged_by: User | None = None
+
+    @property
+    def fork(self) -> bool:
+        head, base = self.head.repo, self.base.repo
+        return head is None or base is None or head.full_name != base.full_name
+
+
+class Comment(Post, frozen=True, kw_only=True):
+    created_at: Moment
+    updated_at: Moment
+
+    @property
+    def number(self) -> int | None:
+        """Of its issue or pull request."""
+        match = re.search(r"/(?:issues|pulls?)/([0-9]+)(?:/files)?#", self.html_url)
+        return int(match[1]) if match else None
+
+
+class InlineComment(Comment, frozen=True, kw_only=True):
+    pull_request_review_id: int | None = None
+    in_reply_to_id: int | None = None
+    path: str
+    diff_hunk: str = ""
+    original_line: int | None = None
+    position: int | None = None
+    original_position: int | None = None
+
+
+class Review(Post, frozen=True, kw_only=True):
+    state: str
+    submitted_at: Moment | None = None
+    updated_at: Moment | None = None
+    """Gitea's time of submission; its `submitted_at` is when the review was begun."""
+
+
+class IssueEvent(Value, frozen=True, kw_only=True):
+    """The last three fields are Gitea's."""
+
+    id: int
+    created_at: Moment
+    event: str = ""
+    actor: User | None = None
+    assigner: User | None = None
+    assignee: User | None = None
+    type: str = ""
+    user: User | None = None
+    removed_assignee: bool = False
+
+    @property
+    def assigned(self) -> User | None:
+        adds = self.event == "assigned" or (self.type == "assignees" and not self.removed_assignee)
+        return self.assignee if adds else None

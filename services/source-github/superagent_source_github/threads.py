@@ -1,0 +1,196 @@
+"""Turns news of a Thread into the Triggers that the log lacks. Polls and webhooks both come through here."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from superagent_events.event import Draft, Event
+from superagent_events.triggers import Attachment, Trigger
+from superagent_runtime.conversation import EARLIER_MAX
+from superagent_source_github import attachments, messages, revisions
+from superagent_source_github.api import unless_refused
+from superagent_source_github.conversation import Conversation, News
+from superagent_source_github.drafts import trigger_draft
+from superagent_source_github.history import pasts_of
+from superagent_source_github.hub import Hub
+from superagent_source_github.messages import Message, Words
+from superagent_source_github.people import People
+from superagent_source_github.revisions import Logged, Revision
+
+_SPOKEN = ("opened", "message", "review")
+
+
+async def log_news(hub: Hub, people: People, repo: str, news: Iterable[News]) -> None:
+    """All at once and in written order, so that a request and the stop after it arrive together."""
+    timed: list[tuple[datetime, Draft]] = []
+    for each in news:
+        conversation = None
+        async with unless_refused(404, 410):  # It was deleted meanwhile.
+            conversation = await Conversation.load(hub.api(repo), each)
+        if conversation:
+            timed += await _Reader(hub, people, conversation, each).drafts()
+    await hub.runtime.inbox.send_all([draft for _, draft in sorted(timed, key=lambda pair: pair[0])])
+
+
+class _Reader:
+    def __init__(self, hub: Hub, people: People, conversation: Conversation, news: News) -> None:
+        self._hub, self._people, self._conversation, self._news = hub, people, conversation, news
+        self._api, self._thread = conversation.api, conversation.thread
+        self._place = f"github:{self._api.repo}"
+        self._since = hub.world.places[self._place].since
+        self._logged: defaultdict[str, list[Event]] = defaultdict(list)
+        self._messages: dict[str, Message] = {}
+        self._words: dict[str, Words] = {}
+        self._planned: dict[str, list[Revision]] = {}
+
+    async def drafts(self) -> list[tuple[datetime, Draft]]:
+        for event in await self._hub.runtime.log.select(thread=self._thread, types=[Trigger]):
+            assert isinstance(event.facts, Trigger)
+            self._logged[event.facts.message or event.id].append(event)
+        await self._consider(await self._fresh(), as_context=False)
+        if wanting := [
+            message.order(new.at) for message, new in self._new() if self._wants_context(message, new)
+        ]:
+            await self._consider(await self._around(min(wanting)), as_context=True)
+        latest = {name: events[-1].id for name, events in self._logged.items() if events}
+        drafts = []
+        for message, revision in self._new():
+            earlier = self._before(message, revision) if self._wants_context(message, revision) else None
+            drafts.append((revision.at, await self._draft(message, revision, earlier, latest)))
+            latest[message.id] = revision.id
+        return drafts
+
+    async def _fresh(self) -> list[Message]:
+        conversation, news = self._conversation, self._news
+        if not news.review:
+            return news.messages
+        found = [conversation.opening, *await conversation.reviews(), *news.messages]
+        if assignment := await conversation.assignment(self._hub.login):
+            found.append(assignment)
+        if pull := conversation.pull:
+            ours = pull.user is not None and pull.user.login.lower() == self._hub.login
+            ending = messages.ending(self._thread, pull, conversation.issue.closed_by or news.closer)
+            if ending and (ours or self._thread in self._hub.followed_pulls(self._api.repo)):
+                found.append(ending)
+        return found
+
+    async def _around(self, start: tuple[datetime, int, int]) -> list[Message]:
+        """The opening post, the last messages before this point, and all after it."""
+        conversation = self._conversation
+        said = sorted(
+            [*await conversation.comments(start[0]), *await conversation.reviews()], key=Message.order
+        )
+        before = sum(message.order() < start for message in said)
+        return [conversation.opening, *said[max(0, before - EARLIER_MAX) :]]
+
+    async def _consider(self, found: Sequence[Message], *, as_context: bool) -> None:
+        """Plans the revisions that the log lacks of these messages."""
+        account, mask = self._hub.settings.account, self._hub.runtime.secrets.mask
+        found = [
+            each for each in found if each != self._messages.get(each.id) or each.id not in self._planned
+        ]
+        self._messages |= {each.id: each for each in found}
+        self._words |= await asyncio.to_thread(
+            lambda: {each.id: messages.words_of(each, each.texts, account) for each in found}
+        )
+        found = [each for each in found if as_context or self._is_news(each)]
+        last = [events[-1].id for each in found if (events := self._logged[each.id])]
+        texts = {event.id: event.text for event in await self._hub.runtime.log.select(ids=last, text=True)}
+        logged = {each.id: [_logged(event, texts) for event in self._logged[each.id]] for each in found}
+        unsure = [part for each in found if self._is_unsure(each, logged[each.id]) for part in each.parts]
+        pasts = self._news.pasts | await pasts_of(self._api, unsure)
+
+        def plan(message: Message) -> list[Revision]:
+            known = logged[message.id]
+            if message.updated and message.updated < self._since:  # Only ever context, whoever edited it.
+                return (
+                    []
+                    if known
+                    else [Revision(id=message.id, at=message.created, words=self._words[message.id])]
+                )
+            return revisions.missing(message, pasts, known, account=account, since=self._since, mask=mask)
+
+        self._planned |= await asyncio.to_thread(lambda: {each.id: plan(each) for each in found})
+
+    def _is_news(self, message: Message) -> bool:
+        """An old message is, if an edit may have added a mention."""
+        edited = message.updated is None or message.updated >= self._since
+        addressed = self._words[message.id].addressed == "agent"
+        return message.created >= self._since or bool(self._logged[message.id]) or (edited and addressed)
+
+    def _is_unsure(self, message: Message, logged: Sequence[Logged]) -> bool:
+        """Whether its history could change what is logged."""
+        if message.stale or (message.updated and message.updated < self._since):
+            return False
+        words = self._words[message.id]
+        if not logged:
+            return message.updated != message.created and self._is_news(message)
+        if any(part.key in self._news.pasts for part in message.parts):
+            return True
+        last = self._logged[message.id][-1].facts
+        unsigned = isinstance(last, Trigger) and last.edit is not None and last.edit.editor is None
+        if logged[-1].body is None:
+            return words.addressed == "agent" and not logged[-1].addressed
+        return logged[-1].body != self._hub.runtime.secrets.mask(words.body) or (
+            unsigned and logged[-1].addressed
+        )
+
+    def _new(self) -> list[tuple[Message, Revision]]:
+        pairs = [(self._messages[name], each) for name, planned in self._planned.items() for each in planned]
+        return sorted(pairs, key=lambda pair: pair[0].order(pair[1].at))
+
+    def _wants_context(self, message: Message, revision: Revision) -> bool:
+        if revision.at < self._since or messages.actor_of(message.author, self._hub.login).kind == "agent":
+            return False
+        heard = revision.id == message.id and self._hub.is_heard(self._api.repo, message.kind)
+        return revision.addressed or heard
+
+    def _before(self, message: Message, revision: Revision) -> list[Message]:
+        earlier = [
+            each
+            for each in self._messages.values()
+            if each.kind in _SPOKEN and each.id != message.id and each.order() < message.order(revision.at)
+        ]
+        earlier.sort(key=Message.order)
+        opening = [each for each in earlier if each.kind == "opened"]
+        return opening + [each for each in earlier if each.kind != "opened"][-EARLIER_MAX:]
+
+    async def _draft(
+        self, message: Message, revision: Revision, earlier: list[Message] | None, latest: dict[str, str]
+    ) -> Draft:
+        author = await self._people.actor(self._api, message.author)
+        editor = await self._people.actor(self._api, revision.editor) if revision.editor else None
+        pull, world = self._conversation.pull, self._hub.world
+        followed = any(each.thread == self._thread for t in world.open_tickets() for each in t.subscriptions)
+        instructs = revision.at >= self._since and (revision.addressed or followed)
+        allowed = instructs and world.allows(editor or author, self._place)
+        return trigger_draft(
+            self._thread,
+            message,
+            revision,
+            author=author,
+            editor=editor,
+            pull=messages.pull_of(pull, self._hub.login) if pull else None,
+            context=None if earlier is None else tuple(latest[e.id] for e in earlier if e.id in latest),
+            attachments=await self._files(revision, earlier or []) if allowed else (),
+        )
+
+    async def _files(self, revision: Revision, earlier: list[Message]) -> tuple[tuple[str, Attachment], ...]:
+        """Its own, then its context's, which may have been logged before anybody asked for anything."""
+        links = [
+            *revision.words.links,
+            *(link for each in earlier[::-1] for link in self._words[each.id].links),
+        ]
+        uploads = attachments.uploads_in(links, self._api.web_url, self._api.repo)[: attachments.COUNT_MAX]
+        fetched = await asyncio.gather(
+            *(attachments.fetch(self._api, self._hub.runtime.blobs, each.url) for each in uploads)
+        )
+        return tuple((each.name, file) for each, file in zip(uploads, fetched, strict=True))
+
+
+def _logged(event: Event, texts: dict[str, dict[str, str]]) -> Logged:
+    trigger = event.facts
+    assert isinstance(trigger, Trigger)
+    body = texts.get(event.id, {}).get("body")
+    return Logged(id=event.id, at=trigger.written_at, addressed=trigger.addressed == "agent", body=body)

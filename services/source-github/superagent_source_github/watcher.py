@@ -1,0 +1,136 @@
+"""Polling: three conditional requests a repository, and a closer look only at what has changed."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import TypeVar
+
+from superagent_events.world import World
+from superagent_runtime.errors import UserError
+from superagent_runtime.source import PlaceInfo
+from superagent_source_github import messages
+from superagent_source_github.api import Api, RefusedError, unless_refused
+from superagent_source_github.ci import Ci
+from superagent_source_github.conversation import News
+from superagent_source_github.hub import Hub, repos_in, split_thread
+from superagent_source_github.people import People
+from superagent_source_github.shapes import Comment, InlineComment, Issue, Repository
+from superagent_source_github.threads import log_news
+
+Item = TypeVar("Item", bound=Issue | Comment)
+
+OVERLAP = timedelta(seconds=60)
+"""Read again behind the position, since GitHub's lists lag a little."""
+_SETTLED = timedelta(seconds=2)
+"""Times are whole seconds, so a newer item may change again and look the same."""
+_POLLS_PER_DESCRIPTION = 10
+
+
+@dataclass
+class _Memory:
+    """It saves requests, and may be lost at any time."""
+
+    seen: set[tuple[type, int, datetime]] = field(default_factory=set)
+    followed: set[str] = field(default_factory=set)
+    polls: int = 0
+
+
+async def describe_repository(api: Api) -> Repository:
+    try:
+        return await api.get("", Repository)
+    except RefusedError as error:
+        raise UserError(
+            f"Cannot see {api.repo}. Check its name, and give the agent access to it. {error}"
+        ) from None
+
+
+class GitHubWatcher:
+    def __init__(self, hub: Hub, people: People, ci: Ci) -> None:
+        self._hub, self._people, self._ci = hub, people, ci
+        self._memory: defaultdict[str, _Memory] = defaultdict(_Memory)
+
+    @property
+    def poll_seconds(self) -> float:
+        return self._hub.settings.poll_seconds
+
+    def places(self, world: World) -> set[str]:
+        return {f"github:{repo}" for repo in repos_in(self._hub.runtime.config)}
+
+    async def begin(self, place: str) -> tuple[datetime, PlaceInfo]:
+        api = await self._prepared(place)
+        info = await _info(api)
+        return api.wire.latest, info
+
+    async def catch_up(self, place: str, since: datetime) -> PlaceInfo:
+        api, memory, cursors = await self._prepared(place), self._memory[place], self._hub.runtime.cursors
+        known = self._hub.world.places[place]
+        info = PlaceInfo(default_branch=known.default_branch, public=known.public)
+        stored = await cursors.get(place)
+        position = max(since, datetime.fromisoformat(stored)) if stored else since
+
+        clock = time.monotonic()
+        issues = await _changed(api, "issues", Issue, position, state="all")
+        started = api.wire.latest - timedelta(seconds=time.monotonic() - clock)
+        comments = await _changed(api, "issues/comments", Comment, position)
+        inline = await _changed(api, "pulls/comments", InlineComment, position)
+        listed: list[Issue | Comment] = [*issues, *comments, *inline]
+        fresh = [each for each in listed if _key(each) not in memory.seen]
+        followed = self._hub.followed_pulls(api.repo)
+        news = _news(api.repo, issues, fresh, followed - memory.followed)
+
+        if news or not known.current or memory.polls % _POLLS_PER_DESCRIPTION == 0:
+            info = await _info(api)
+        await log_news(self._hub, self._people, api.repo, news)
+        memory.seen = {_key(each) for each in listed if each.updated_at <= started - _SETTLED}
+        memory.followed, memory.polls = followed, memory.polls + 1
+        # The position stays while nothing happens, since a new URL would forfeit the ETags.
+        passed = listed and all(each.updated_at < started - OVERLAP for each in listed)
+        if (fresh or passed) and started - OVERLAP > position:
+            await cursors.set(place, (started - OVERLAP).isoformat())
+        await self._ci.poll(api.repo, {messages.thread_of(api.repo, each.number) for each in news})
+        return info
+
+    async def _prepared(self, place: str) -> Api:
+        api = self._hub.api(place.removeprefix("github:"))
+        await self._hub.sign_in.confirm()
+        await self._people.pin(api)
+        return api
+
+
+async def _info(api: Api) -> PlaceInfo:
+    repository = await describe_repository(api)
+    return PlaceInfo(default_branch=repository.default_branch, public=not repository.private)
+
+
+async def _changed(api: Api, path: str, shape: type[Item], since: datetime, **query: str) -> list[Item]:
+    """Newest first: then any change shows on the first page, and none slips between two pages."""
+    stamp = since.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    async with unless_refused(*([404] if shape is InlineComment else [])):  # Gitea has no such list.
+        return await api.every(path, shape, since=stamp, sort="updated", direction="desc", **query)
+    return []
+
+
+def _key(item: Issue | Comment) -> tuple[type, int, datetime]:
+    return type(item), item.id, item.updated_at
+
+
+def _news(
+    repo: str, issues: Sequence[Issue], fresh: Sequence[Issue | Comment], followed: set[str]
+) -> list[News]:
+    """A pull request that a Ticket has just begun to follow may have closed already."""
+    current = {issue.number: issue for issue in reversed(issues)}
+    news: dict[int, News] = {}
+
+    def of(number: int) -> News:
+        return news.setdefault(number, News(number=number, issue=current.get(number)))
+
+    for item in reversed(fresh):
+        if item.number is not None and type(item) is Comment:
+            of(item.number).messages.append(messages.remark(messages.thread_of(repo, item.number), item))
+        elif item.number is not None:
+            of(item.number).review = True
+    for thread in followed:
+        of(int(split_thread(thread)[1])).review = True
+    return list(news.values())

@@ -1,0 +1,80 @@
+"""The signed webhook endpoint. It only cuts latency: polling finds whatever it misses."""
+
+import asyncio
+import hmac
+
+from fastapi import FastAPI, HTTPException, Request
+from msgspec.structs import replace
+
+from superagent_runtime.errors import UserError, describe
+from superagent_runtime.tasks import OUTAGES, complain
+from superagent_runtime.web import read_body
+from superagent_source_github import messages
+from superagent_source_github.api import unless_refused
+from superagent_source_github.ci import Ci
+from superagent_source_github.conversation import News
+from superagent_source_github.hub import Hub, repos_in
+from superagent_source_github.payloads import SIZE_MAX_BYTES, CiNews, Happening, understand
+from superagent_source_github.people import People
+from superagent_source_github.shapes import Comment, MalformedError
+from superagent_source_github.signin import WEBHOOK_SECRET
+from superagent_source_github.threads import log_news
+
+DEADLINE_SECONDS = 45
+
+
+def webhook_app(hub: Hub, people: People, ci: Ci, secret: str) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+
+    @app.post("/{_:path}")
+    async def receive(request: Request) -> dict[str, str]:
+        if not (signature := request.headers.get("x-hub-signature-256")):
+            raise HTTPException(401, f"No signature. Give the webhook the secret in {WEBHOOK_SECRET}.")
+        body = await read_body(request, SIZE_MAX_BYTES)
+        expected = "sha256=" + hmac.digest(secret.encode(), body, "sha256").hex()
+        if not hmac.compare_digest(signature.encode(), expected.encode()):
+            raise HTTPException(401, f"Bad signature. The webhook's secret must equal {WEBHOOK_SECRET}.")
+        try:
+            told = await asyncio.to_thread(understand, request.headers.get("x-github-event"), body)
+        except MalformedError as error:
+            raise HTTPException(400, str(error)) from None
+        if isinstance(told, str):
+            return {"detail": told}
+        if told.repo not in repos_in(hub.runtime.config):
+            return {"detail": f"{told.repo} is not in [[repos]]."}
+        try:
+            async with asyncio.timeout(DEADLINE_SECONDS):
+                await take(told)
+        except (UserError, *OUTAGES) as error:
+            complain(f"a webhook for {told.repo}", error)
+            cause = hub.runtime.secrets.mask(describe(error))
+            raise HTTPException(503, f"Not logged yet; polling will find it. {cause}") from None
+        return {"detail": "Logged."}
+
+    async def take(told: Happening | CiNews) -> None:
+        await hub.runtime.live.until(lambda world: f"github:{told.repo}" in world.places)
+        await hub.sign_in.confirm()
+        if isinstance(told, CiNews):
+            await hub.runtime.live.sync()
+            await ci.hear(told.repo, told.commit)
+        else:
+            await people.pin(hub.api(told.repo))
+            await log_news(hub, people, told.repo, [await _news(hub, told)])
+
+    return app
+
+
+async def _news(hub: Hub, told: Happening) -> News:
+    """Webhooks come late, twice and out of order, so only a new comment is taken from the payload."""
+    number, post = told.issue.number, told.post
+    thread = messages.thread_of(told.repo, number)
+    news = News(number=number, pasts=told.pasts, closer=told.sender if told.action == "closed" else None)
+    if type(post) is not Comment:
+        news.review = True
+    elif told.action == "created":
+        news.messages.append(replace(messages.remark(thread, post), stale=True))
+    else:
+        async with unless_refused(404):
+            current = await hub.api(told.repo).get(f"issues/comments/{post.id}", Comment)
+            news.messages.append(messages.remark(thread, current))
+    return news
