@@ -63,6 +63,11 @@ def test_an_image_becomes_a_link_and_a_script_stays_text():
     assert [each["href"] for each in nodes(message, "a")][1:] == ["https://example.com/c.png"]
 
 
+def test_emphasis_too_deep_to_follow_stays_text():
+    banner = "*" * 3_000 + "failed" + "*" * 3_000
+    assert banner in posted(banner).text
+
+
 BITS = st.sampled_from(
     [
         *[

@@ -59,7 +59,7 @@ class Api:
         self._token_for: FeishuSettings | None = None
         self._bots: dict[FeishuSettings, Bot] = {}
         self._clock_skew = timedelta()
-        self._limited_until: dict[str, float] = {}
+        self._limits: dict[str, tuple[float, str]] = {}
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -137,8 +137,9 @@ class Api:
         return await self._call("GET", path, params=query)
 
     async def _call(self, method: str, path: str, **request: Any) -> Json:
-        if (seconds := self._limited_until.get(method, 0) - time.monotonic()) > 0:
-            raise RateLimitedError("Feishu is throttling this app.", seconds=seconds)
+        until, why = self._limits.get(method, (0, ""))
+        if (seconds := until - time.monotonic()) > 0:
+            raise RateLimitedError(why, seconds=seconds)
         for _ in range(2):
             headers = {"Authorization": f"Bearer {await self._fresh_token()}"}
             with contextlib.suppress(_StaleTokenError):
@@ -193,18 +194,22 @@ class Api:
         if code == 0:
             return body
         if code == QUOTA_SPENT:
-            raise RateLimitedError("This month's API calls on the Feishu plan are used up.", seconds=600)
+            raise self._limit(response, "This month's API calls on the Feishu plan are used up.", 600)
         if code in THROTTLED or status == 429:
             reset = response.headers.get("x-ogw-ratelimit-reset", "")
             seconds = min(int(reset), 3600) if reset.isdecimal() else 1
-            self._limited_until[response.request.method] = time.monotonic() + seconds
-            raise RateLimitedError("Feishu is throttling this app.", seconds=seconds)
+            raise self._limit(response, "Feishu is throttling this app.", seconds)
         if code in BAD_TOKEN:
             self._token_until = 0
             raise _StaleTokenError("Feishu no longer accepts the token.")
         if status >= 500 or not isinstance(code, int) or code == STILL_SENDING or _is_internal(words):
             raise UnavailableError(f"Feishu answered HTTP {status}. {words[:300]}".strip())
         raise RefusedError(code, words)
+
+    def _limit(self, response: httpx2.Response, why: str, seconds: float) -> RateLimitedError:
+        """Reads and writes are limited apart."""
+        self._limits[response.request.method] = time.monotonic() + seconds, why
+        return RateLimitedError(why, seconds=seconds)
 
 
 class _StaleTokenError(UnavailableError):

@@ -29,12 +29,15 @@ class Chat:
     def __init__(self, runtime: Runtime, api: Api, id: str) -> None:
         self._runtime, self._api, self._id = runtime, api, id
         self._names: dict[str, str] = {}
+        self._direct: bool | None = None
         self.place = name_of(id)
         self.turn = asyncio.Lock()
 
     async def remember_kind(self, *, direct: bool) -> None:
         """History does not say whether a chat is a direct one."""
-        await self._runtime.cursors.set(f"{self.place}:kind", "direct" if direct else "group")
+        if direct != self._direct:
+            await self._runtime.cursors.set(f"{self.place}:kind", "direct" if direct else "group")
+            self._direct = direct
 
     async def hear(self, message: Message) -> None:
         history = History(self._api, self._id, direct=message.direct)
@@ -44,7 +47,7 @@ class Chat:
         late = await self._api.now() - message.written_at > timedelta(seconds=10)
         if late or not message.by_person or message.sender not in self._names:
             message = await history.message(message.id) or message
-            self._names[message.sender] = message.sender_name
+            self._names[message.sender] = message.sender_name or self._names.get(message.sender, "")
         named = replace(message, sender_name=self._names[message.sender])
         await Intake(self._runtime, self._api, await self._api.bot(), history).take(named)
 

@@ -1,5 +1,6 @@
 """Delivers replies, each exactly once."""
 
+import asyncio
 import contextlib
 import re
 from collections.abc import Awaitable, Callable
@@ -55,7 +56,7 @@ class FeishuCourier:
     async def perform(self, effect: Effect, event: Event, go: Callable[[], Awaitable[None]]) -> Delivered:
         """A refusal is no success, so each next try may use the same uuid."""
         bot, anchors = await self._api.bot(), _anchors(effect)
-        contents = _contents(effect, event.text.get("body", ""), bot)
+        contents = await asyncio.to_thread(_contents, effect, event.text.get("body", ""), bot)
         while True:
             await go()
             try:

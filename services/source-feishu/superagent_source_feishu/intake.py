@@ -55,9 +55,9 @@ class Intake:
             return True
         assert isinstance(first.facts, Trigger)
         adds_mention = trigger.addressed == "agent" and first.facts.addressed != "agent"
-        if not adds_mention or await self._runtime.log.known([f"{first.id}:mention"]):
+        at = message.edited_at
+        if not (at and adds_mention) or await self._runtime.log.known([f"{first.id}:mention"]):
             return False
-        at = message.edited_at or await self._api.now()
         draft = await self._draft(message, content, replace(trigger, written_at=at), depth)
         await self._runtime.send(revised(draft, "mention", at, adds_mention=True))
         return True

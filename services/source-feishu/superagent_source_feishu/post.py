@@ -31,7 +31,7 @@ def post_of(markdown: str, *, to: str | None, mark: str, link: str, size_bytes: 
     opening.append({"tag": "a", "text": "\u200b", "href": mark})
     characters = min(len(markdown), size_bytes)
     while True:
-        rows = _blocks(SyntaxTreeNode(_MARKDOWN.parse(shorten(markdown, characters))), gap=True)
+        rows = _rows(shorten(markdown, characters))
         joins = rows and not _stands_alone(rows[0])
         rows = [opening + rows[0], *rows[1:]] if joins else [opening, *rows]
         rows += [list(_linked(link, ()))] if link else []
@@ -39,6 +39,13 @@ def post_of(markdown: str, *, to: str | None, mark: str, link: str, size_bytes: 
         if (size := len(msgspec.json.encode(content))) <= size_bytes or characters == 0:
             return content
         characters = int(characters * 0.95 * size_bytes / size)
+
+
+def _rows(markdown: str) -> list[Row]:
+    try:
+        return _blocks(SyntaxTreeNode(_MARKDOWN.parse(markdown)), gap=True)
+    except RecursionError:  # Hundreds of asterisks on both sides of a word, as in a log's banner.
+        return [[_text(line)] for line in markdown.splitlines()]
 
 
 def _blocks(parent: SyntaxTreeNode, *, gap: bool = False) -> list[Row]:

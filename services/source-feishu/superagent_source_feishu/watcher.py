@@ -84,8 +84,9 @@ class FeishuWatcher:
         watched = self._watch(place := name_of(message.chat))
         async with watched.chat.turn:
             try:
+                await watched.chat.remember_kind(direct=message.direct)
                 if place not in self._runtime.live.world.places:
-                    await self._meet(watched.chat, message.written_at, direct=message.direct)
+                    await self._meet(place, message.written_at, direct=message.direct)
                 if watched.read_after_gap != self._gaps:  # A `stop` must not overtake the request it is for.
                     await self._read(watched)
                 await watched.chat.hear(message)
@@ -118,18 +119,22 @@ class FeishuWatcher:
                 for group in await self._api.items("/im/v1/chats"):
                     if (place := name_of(group["chat_id"])) not in runtime.live.world.places:
                         await self._watch(place).chat.remember_kind(direct=False)
-                        await start_watching(runtime, place, since, PlaceInfo())
+                        await self._start(place, since)
             await runtime.cursors.set(mark, now.isoformat())
             self._listed_after_gap = gaps
 
-    async def _meet(self, chat: Chat, written_at: datetime, *, direct: bool) -> None:
+    async def _meet(self, place: str, written_at: datetime, *, direct: bool) -> None:
         """All of a direct chat is said to the agent, and its first event need not be its first message."""
-        await chat.remember_kind(direct=direct)
         if not direct:
             await self._list_groups(again=False)
-        if chat.place not in self._runtime.live.world.places:
+        if place not in self._runtime.live.world.places:
             since = max(await self._first_watched(), written_at - REDELIVERY if direct else written_at)
-            await start_watching(self._runtime, chat.place, since, PlaceInfo())
+            await self._start(place, since)
+
+    async def _start(self, place: str, since: datetime) -> None:
+        """Its history is yet to be read, and may hold a request together with its `stop`."""
+        await start_watching(self._runtime, place, since, PlaceInfo())
+        await self._fall_behind({place})
 
     async def _first_watched(self) -> datetime:
         cursors, mark = self._runtime.cursors, f"{SOURCE}:since"
