@@ -9,6 +9,7 @@ from superagent_events.mandate import Check, Outcome
 
 from . import scripts
 from .change import Measured, with_only_tests
+from .jobs import exit_code_within
 from .journal import Journal
 from .sandbox.port import KILLED, SandboxError
 from .workspace import Workspace
@@ -56,9 +57,7 @@ async def _run_all(journal: Journal, workspace: Workspace, commit: str, commands
         async with contextlib.aclosing(sandbox):
             for command in commands:
                 job = await sandbox.start(scripts.with_tools(command))
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(job.wait(), journal.patience_seconds)
-                status = job.exit_code
+                status = await exit_code_within(job, journal.patience_seconds)
                 await job.kill()
                 outcome: Outcome = (
                     "could_not_run" if status in _NEVER_RAN else "failed" if status else "passed"

@@ -168,14 +168,14 @@ class Hands:
         if status is not None and running.number:
             del self._jobs.open[running.number]
             text["ended"] = str(running.number)
-        words = journal.say(
-            "output",
-            output=shown.rstrip(),
+        footer = journal.say(
+            "after_output",
             cut=f"o{len(journal.steps)}" if "full" in text else None,
             status=status,
             job=running.number,
             hosts=hosts,
         )
+        words = f"{shown.rstrip()}\n{footer}" if shown.strip() else footer
         return Result(words, failed=bool(status), waited=status is None, text=text)
 
     async def _hand_back(self, tool: HandBack) -> Result:

@@ -22,6 +22,13 @@ class Running(NamedTuple):
     job: port.Job
 
 
+async def exit_code_within(job: port.Job, seconds: float) -> int | None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            return await job.wait()
+    return None
+
+
 def cut_off(steps: Sequence[Event]) -> dict[str, str]:
     """The commands of the jobs whose end the model never heard of, by number."""
     jobs = {}
@@ -43,9 +50,12 @@ class Jobs:
     async def start(self, sandbox: port.Sandbox, command: str) -> Running:
         """Its number is 0 if it ended in time."""
         job = await sandbox.start(scripts.with_tools(command))
-        with self._journal.waiting(), contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(job.wait(), self._journal.runtime.config.worker.background_seconds)
-            return Running(0, command, job)
+        with self._journal.waiting():
+            if (
+                await exit_code_within(job, self._journal.runtime.config.worker.background_seconds)
+                is not None
+            ):
+                return Running(0, command, job)
         self._last += 1
         self.open[self._last] = Running(self._last, command, job)
         return self.open[self._last]

@@ -63,7 +63,7 @@ async def _output(journal: Journal, index: int, asked: Recall, quoting: Quoting,
     quoting.quotes.append(journal.steps[index].id)
     text = await journal.runtime.log.text(journal.steps[index].id)
     whole = text.get("full") or text.get("result") or text.get("content", "")
-    return "\n".join(_page(journal, whole, asked, tokens)).strip() or journal.say("no_hits")
+    return "\n".join(_page(journal, whole, asked, tokens)).rstrip() or journal.say("no_hits")
 
 
 def _is_output(journal: Journal, index: int) -> bool:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from superagent_events.event import Draft
 from superagent_events.mandate import Change, Check, breach_of, verified
 from superagent_events.triggers import Trigger
-from superagent_events.work import Ran, Reported
+from superagent_events.work import Prompted, Ran, Reported
 from superagent_runtime.conversation import shorten
 from superagent_runtime.settings import RepoSettings
 
@@ -128,17 +128,23 @@ class Reporting:
         text["diff"] = shorten(
             runtime.secrets.mask(measured.patch.decode(errors="replace")), _DIFF_CHARACTERS
         )
-        text["message"] = report.message or self._untold(whole)
+        text = (
+            {"message": "" if ticket.head else whole.title}
+            | self._unsent()
+            | {name: words for name, words in text.items() if words}
+        )
         hosts = tuple(host for each in evidence for host in each.after.blocked_hosts)
         facts = replace(facts, change=measured.change, checks=checks, blocked_hosts=hosts)
         return reported(journal, facts, text), await workspace.checkpoint_at(new)
 
-    def _untold(self, whole: Report) -> str:
-        """A change with no message is silent only if people have heard of the work before."""
-        ticket, reports = self._journal.ticket, self._journal.reports
-        if reports and any(each.kind == "moved" for each in ticket.read):
-            return reports[-1].text.get("message", "")
-        return "" if ticket.head else whole.title
+    def _unsent(self) -> dict[str, str]:
+        """The replies that were withdrawn along with a push that lost a race."""
+        reports = self._journal.reports
+        if not reports or not any(each.kind == "moved" for each in self._journal.ticket.read):
+            return {}
+        return {
+            name: words for name, words in reports[-1].text.items() if name.startswith(("message", "inline."))
+        }
 
     async def _completed(self, report: Report) -> Report:
         """What a follow-up leaves out stays as it was. What was never said comes from the Ticket."""
@@ -190,7 +196,8 @@ class Reporting:
     async def _inline(self, report: Report) -> dict[str, str]:
         if not report.inline:
             return {}
-        ids = [each.id for each in self._journal.ticket.read]
+        prompts = (step.facts for step in self._journal.steps if isinstance(step.facts, Prompted))
+        ids = [*self._journal.ticket.mandate.triggers, *(id for facts in prompts for id in facts.read)]
         reviews = await self._journal.runtime.log.select(ids=ids, text=True)
         known = [id for review in reviews for id in _REVIEW_COMMENT.findall(review.text.get("body", ""))]
         if not known:  # There is nowhere for them to go, and a weak model fills in every argument.
@@ -198,7 +205,7 @@ class Reporting:
         heading = rf"^(?:[-*] )?(?:comment )?({'|'.join(map(re.escape, known))})[ \t]*[:：]"
         before, *parts = re.split(heading, report.inline, flags=re.MULTILINE)
         if before.strip():
-            raise MistakeError("bad_inline", ids=known[:30])
+            raise MistakeError("bad_inline", ids=known[-30:])
         return {
             f"inline.{id}": words.strip()
             for id, words in zip(parts[::2], parts[1::2], strict=True)

@@ -13,6 +13,7 @@ from superagent_runtime.tasks import cancel
 from . import scripts
 from .errors import HaltError
 from .footing import Footing
+from .jobs import exit_code_within
 from .journal import Journal
 from .repository import Repository
 from .sandbox.port import MB, Driver, Network, Sandbox, SandboxError, Sink, Source
@@ -92,9 +93,7 @@ class Sandboxes:
             pack = await footing.repository.pack([base, *footing.base.tags.values()])
             await self._fill(sandbox, footing, base, scripts.check_out(base), pack.open("rb"))
             job = await sandbox.start(scripts.with_tools(command))
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(job.wait(), self._journal.patience_seconds)
-            if job.exit_code != 0:
+            if await exit_code_within(job, self._journal.patience_seconds) != 0:
                 output = fenced(clip(self._journal.runtime.secrets.mask(job.output().text()), 400))
                 hosts = [code(each.host) for each in sandbox.blocked()[:5]]
                 raise HaltError("blocked", "setup", status=job.exit_code, output=output, hosts=hosts)
