@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from superagent_cli.installation import Installation, checkout_root, name_for
-from superagent_cli.manner import FAILED, one_line, say, say_json
-from superagent_cli.narration import headline
+from superagent_cli.manner import FAILED, say, say_json
+from superagent_cli.narration import headlines
 from superagent_cli.operator import open_ticket, stop_ticket, ticket_named, usage_in_words, usage_json
 from superagent_cli.servers import Access, reach
 from superagent_cli.sessions import command, connect, run_services, services_for
@@ -23,7 +23,6 @@ from superagent_events.world import World
 from superagent_runtime.bus import ask as ask_source
 from superagent_runtime.database import is_led
 from superagent_runtime.errors import UserError
-from superagent_runtime.follow import follow
 from superagent_runtime.git import git
 from superagent_runtime.model import KEY
 from superagent_runtime.operator import operator_says
@@ -113,11 +112,11 @@ async def _repo(config: Config, typed: str | None, root: Path | None) -> str:
 
 async def _request(runtime: Runtime, access: Access, draft: Draft, *, as_json: bool) -> int:
     await _prepare(runtime, draft)
-    start = runtime.live.world.position, runtime.live.world.hash
+    start = runtime.live.world.position
     try:
         await command(runtime, draft)
         name = await _ticket_of(runtime, draft)
-        await together(_show_progress(runtime, name, *start), runtime.live.until(lambda w: _rests(w, name)))
+        await together(_show_progress(runtime, draft, name), runtime.live.until(lambda w: _rests(w, name)))
     except asyncio.CancelledError:
         for ticket in runtime.live.world.open_tickets():
             if ticket.origin.id == draft.id:
@@ -125,7 +124,7 @@ async def _request(runtime: Runtime, access: Access, draft: Draft, *, as_json: b
                     await asyncio.wait_for(stop_ticket(runtime, ticket.id), 8)
         raise
     await runtime.live.sync()
-    code = await _conclude(runtime, draft, name, start[0], as_json=as_json)
+    code = await _conclude(runtime, draft, name, start, as_json=as_json)
     await access.outstay_guests()  # Another `ask` may be using the services of this one.
     return code
 
@@ -161,17 +160,12 @@ def _rests(world: World, name: str | None) -> bool:
     return ticket is None or (ticket.state == "waiting" and not delivering)
 
 
-async def _show_progress(runtime: Runtime, name: str | None, position: int, hash: bytes) -> None:
-    async with contextlib.aclosing(follow(runtime.log, runtime.bus, position, hash)) as batches:
-        async for batch in batches:
-            mine = [
-                e.id for e in batch if e.ticket == name and isinstance(e.facts, Ran | Intervened | Requested)
-            ]
-            for event in await runtime.log.select(ids=mine, text=True) if mine else []:
-                if _purpose(event) in ("confirmation", "notice"):
-                    say(event.text["body"], err=True)
-                elif line := headline(event):
-                    say(f"  {one_line(line)}", err=True, dim=True)
+async def _show_progress(runtime: Runtime, draft: Draft, name: str | None) -> None:
+    for event in await runtime.log.select(causes=[draft.id], types=[Requested], text=True):
+        if _purpose(event) == "confirmation":
+            say(event.text["body"], err=True)
+    async for _, line in headlines(runtime, Ran, Intervened, Requested, ticket=name):
+        say(f"  {line}", err=True, dim=True)
 
 
 def _purpose(event: Event) -> str | None:

@@ -1,5 +1,8 @@
 """`up` and `serve`."""
 
+import contextlib
+from collections.abc import AsyncIterator
+
 from superagent_cli.installation import Installation
 from superagent_cli.manner import say
 from superagent_cli.narration import narrate
@@ -11,12 +14,19 @@ from superagent_runtime.runtime import Runtime, Servers
 from superagent_runtime.tasks import forever, together
 
 
-async def up(installation: Installation) -> None:
+@contextlib.asynccontextmanager
+async def hosted(installation: Installation) -> AsyncIterator[Runtime]:
+    """As the owner of the state directory."""
     find("git")
     async with (
         reach(installation, as_guest=False) as access,
         connect(installation, access.servers) as runtime,
     ):
+        yield runtime
+
+
+async def up(installation: Installation) -> None:
+    async with hosted(installation) as runtime:
         await together(run_services(runtime, services_for(runtime.config)), _report(runtime, installation))
 
 

@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+from collections.abc import AsyncIterator
 
 from superagent_cli.manner import one_line, say
+from superagent_events.base import Facts
 from superagent_events.decisions import Decided, Judged
-from superagent_events.effects import Receipt
+from superagent_events.effects import Receipt, Reply, Requested
 from superagent_events.event import Event
 from superagent_events.policy import PolicyChanged
 from superagent_events.work import ChangeRefused, Closed, Intervened, Opened, Ran, Reported
@@ -22,19 +24,21 @@ def headline(event: Event) -> str | None:
         case PolicyChanged(number=number):
             return f"Policy {number} is in force"
         case Judged(verdict="ignored", reason=reason) if "addressed the agent" in reason:
-            return f"{event.thread}: {reason}"
+            return reason
         case Decided(decision="would-accept", rule=rule):
-            return f"{event.thread}: the rule {rule} would accept this, but only observes"
+            return f"the rule {rule} would accept this, but only observes: {text.get('title', '')}"
         case Opened(mandate=mandate):
             return f"opened for {mandate.requester.handle} on {mandate.repo}: {text.get('title', '')}"
-        case Ran(failed=failed):
-            return f"{text.get('tool')} {_gist(text.get('arguments', ''))}{' (failed)' if failed else ''}"
+        case Ran():
+            return f"{text.get('tool')} {_gist(text.get('arguments', ''))}"
         case Reported(outcome=outcome):
             return f"reports {outcome}"
         case ChangeRefused():
             return "its change lies outside its Mandate, and is not pushed"
         case Intervened(action=action) if action != "none":
             return f"Watchdog ({action}): {text.get('finding', '')}"
+        case Requested(action=Reply(purpose="notice")):
+            return text.get("body")
         case Receipt(status="failed"):
             return f"not delivered: {text.get('error', '')}"
         case Receipt(thread=str(), url=url):
@@ -51,11 +55,22 @@ def _gist(arguments: str) -> str:
     return ""
 
 
-async def narrate(runtime: Runtime) -> None:
+async def headlines(
+    runtime: Runtime, *kinds: type[Facts], ticket: str | None = None
+) -> AsyncIterator[tuple[Event, str]]:
+    """From now on, for events of these kinds."""
     world = runtime.live.world
     async with contextlib.aclosing(follow(runtime.log, runtime.bus, world.position, world.hash)) as batches:
         async for batch in batches:
-            told = [event.id for event in batch if isinstance(event.facts, _TOLD)]
+            told = [
+                each.id for each in batch if isinstance(each.facts, kinds) and ticket in (None, each.ticket)
+            ]
             for event in await runtime.log.select(ids=told, text=True) if told else []:
                 if line := headline(event):
-                    say(f"{event.at.astimezone():%H:%M:%S} {event.ticket or '':<5} {one_line(line, 160)}")
+                    yield event, one_line(line, 160)
+
+
+async def narrate(runtime: Runtime) -> None:
+    async for event, line in headlines(runtime, *_TOLD):
+        where = event.ticket or event.thread
+        say(f"{event.at.astimezone():%H:%M:%S} {f'{where}: ' if where else ''}{line}")

@@ -1,0 +1,1 @@
+"""Simulated GitHub, Feishu and model on real sockets, and the demo that uses them."""

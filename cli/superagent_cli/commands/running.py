@@ -2,7 +2,10 @@
 
 import contextlib
 import logging
+import sys
 from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -18,6 +21,22 @@ class Service(StrEnum):
     SOURCE_LOCAL = "source-local"
     WORKER = "worker"
     WATCHDOG = "watchdog"
+
+
+@app.command(epilog="Example: superagent demo --exit")
+def demo(
+    exit: Annotated[bool, typer.Option("--exit", help="End after the story; exit 1 if it failed.")] = False,
+    state_dir: Annotated[
+        Path | None, typer.Option(help="Keep the log in this new folder.", metavar="DIR")
+    ] = None,
+) -> None:
+    """Watch it fix a bug, with no account or key.
+
+    GitHub and Feishu are simulated and the model is scripted. Everything else is real.
+    """
+    from superagent_cli import demo
+
+    raise typer.Exit(run(demo.demo(state_dir, stay=not exit and sys.stdout.isatty())))
 
 
 @app.command(epilog="Example: SUPERAGENT_MODEL_API_KEY=... superagent up --config team.toml")

@@ -71,8 +71,8 @@ class SandboxSettings(Value, frozen=True, kw_only=True):
     driver: Literal["auto", "docker", "bubblewrap"] = "auto"
     image: str | None = None
     memory_mb: Positive = 4_096
-    processes: Positive = 512
-    disk_mb: Positive = 8_192
+    processes: Positive = 1_024
+    disk_mb: Positive = 4_096
 
 
 class WorkerSettings(Value, frozen=True, kw_only=True):
