@@ -1,0 +1,93 @@
+"""Who may look and who may act: the two tokens, and the cookie that stands for one."""
+
+import hmac
+import os
+import secrets
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from superagent_runtime.errors import UserError
+from superagent_runtime.secrets import Secrets
+
+TOKEN = "SUPERAGENT_PANEL_TOKEN"
+READ_TOKEN = "SUPERAGENT_PANEL_READ_TOKEN"
+TOKEN_MIN_CHARACTERS = 8
+SESSION_SECONDS = 30 * 24 * 3600
+
+
+def _sign(token: str, words: str) -> str:
+    return hmac.new(token.encode(), words.encode(), "sha256").hexdigest()
+
+
+def same(given: str, known: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), known.encode())
+
+
+@dataclass(frozen=True)
+class Visitor:
+    may_act: bool
+    proof: str = field(repr=False)
+    """Every form carries it, and another site cannot know it."""
+
+
+@dataclass(frozen=True)
+class Tokens:
+    full: str = field(repr=False)
+    read: str = field(repr=False)
+
+    @property
+    def cookie_name(self) -> str:
+        """Browsers share cookies among a host's ports, so two installations need two names."""
+        return f"superagent_{_sign(self.full, 'cookie name')[:4]}"
+
+    def session_for(self, given: str, now: float) -> str | None:
+        """A cookie's value. It does not reveal the token, and ends when the token changes."""
+        ends = str(int(now) + SESSION_SECONDS)
+        token = next((each for each in (self.full, self.read) if same(given.strip(), each)), None)
+        return token and f"{ends}.{_sign(token, f'session {ends}')}"
+
+    def visitor(self, session: str, now: float) -> Visitor | None:
+        ends, _, signature = session.partition(".")
+        for token in (self.full, self.read):
+            if same(signature, _sign(token, f"session {ends}")) and ends.isdecimal() and now < int(ends):
+                return Visitor(may_act=token == self.full, proof=_sign(token, "form"))
+        return None
+
+
+def check_configured(environment: Secrets) -> None:
+    given = {name: value for name in (TOKEN, READ_TOKEN) if (value := environment.get(name))}
+    for name, value in given.items():
+        if len(value) < TOKEN_MIN_CHARACTERS:
+            raise UserError(f"{name} is shorter than {TOKEN_MIN_CHARACTERS} characters. Set a longer one.")
+    if len(set(given.values())) < len(given):
+        raise UserError(f"{READ_TOKEN} equals {TOKEN}, so it could act. Change it, or unset it.")
+
+
+def load_tokens(environment: Secrets, state_dir: Path) -> Tokens:
+    check_configured(environment)
+    full = environment.get(TOKEN) or _kept_token(state_dir / "panel-token")
+    return Tokens(full=full, read=environment.get(READ_TOKEN) or _sign(full, "read-only")[:40])
+
+
+def _kept_token(file: Path) -> str:
+    try:
+        if not file.exists():
+            file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            # A link never replaces a file, so of two instances that start together, one's token wins whole.
+            with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:
+                draft.write(secrets.token_hex(20))
+                draft.flush()
+                os.fsync(draft.fileno())
+                os.link(draft.name, file)
+    except FileExistsError:
+        pass
+    except OSError as error:
+        raise UserError(f"Cannot keep the panel's token in {file}: {error.strerror}. Set {TOKEN}.") from None
+    try:
+        token = file.read_text().strip()
+    except (OSError, UnicodeError) as error:
+        raise UserError(f"Cannot read the panel's token in {file}: {error}. Set {TOKEN}.") from None
+    if len(token) < TOKEN_MIN_CHARACTERS:
+        raise UserError(f"{file} holds no usable token. Delete it, and a new one is made.")
+    return token

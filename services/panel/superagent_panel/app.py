@@ -1,0 +1,182 @@
+"""The HTTP surface: headers, sign-in, actions and errors. The pages are in `pages`."""
+
+import asyncio
+import re
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from urllib.parse import parse_qsl, urlencode
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse, RedirectResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from superagent_panel.access import SESSION_SECONDS, Tokens, same
+from superagent_panel.actions import ACTIONS, NotDoneError, Order, carry_out
+from superagent_panel.health import Health
+from superagent_panel.pages import decisions, lists, overview, story
+from superagent_panel.site import SignedIn, Site, Visit
+from superagent_runtime.errors import describe
+from superagent_runtime.runtime import Runtime
+from superagent_runtime.tasks import OUTAGES, complain
+from superagent_runtime.web import read_body
+
+FORM_MAX_BYTES = 256 * 1024
+ROUTER_MAX_SECONDS = 15
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self';"
+    " connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+
+router = APIRouter()
+
+
+def make_app(runtime: Runtime, tokens: Tokens, health: Health) -> FastAPI:
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app.state.site = Site(runtime, tokens, health)
+    app.middleware("http")(_guard)
+    for failure in (HTTPException, RequestValidationError, *OUTAGES):
+        app.add_exception_handler(failure, _explain)
+    for each in (router, overview.router, lists.router, decisions.router, story.router):
+        app.include_router(each)
+    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    return app
+
+
+async def _guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
+    if request.method == "GET" and "token" in request.query_params:
+        rest = urlencode([each for each in request.query_params.multi_items() if each[0] != "token"])
+        back = f"{request.url.path}?{rest}".removesuffix("?")
+        response = _admit(request, request.query_params["token"], back) or _back_to("/sign-in?refused=1")
+    else:
+        response = await proceed(request)
+    response.headers.update(HEADERS)
+    if request.url.path.startswith("/static/"):
+        response.headers["Cache-Control"] = "no-cache"
+    return response
+
+
+def _back_to(path: str) -> Response:
+    return RedirectResponse(path if re.fullmatch(r"/(?![/\\])[!-~]*", path) else "/", 303)
+
+
+def _admit(request: Request, token: str, back: str) -> Response | None:
+    tokens: Tokens = request.app.state.site.tokens
+    if (session := tokens.session_for(token, time.time())) is None:
+        return None
+    response = _back_to(back)
+    # Lax, since a link to a Ticket is often followed from a chat. No GET changes anything.
+    response.set_cookie(
+        tokens.cookie_name,
+        session,
+        max_age=SESSION_SECONDS,
+        httponly=True,
+        samesite="lax",
+        secure="https" in (request.url.scheme, request.headers.get("x-forwarded-proto")),
+    )
+    return response
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    visit = Visit(request)
+    if visit.visitor is None and not (isinstance(error, HTTPException) and error.status_code in (403, 413)):
+        return await visit.render("sign_in.html", status=401, refused=False)
+    if isinstance(error, HTTPException):
+        status, words = error.status_code, error.detail
+    elif isinstance(error, RequestValidationError):
+        fault = error.errors()[0]
+        status, words = 400, f"The address has a bad `{fault['loc'][-1]}`. {fault['msg']}."
+    else:
+        complain("panel", error)
+        status, words = 503, f"Postgres does not answer: {visit.runtime.secrets.mask(describe(error))}"
+    title = {404: "Not found", 503: "Cannot read the log"}.get(status, "Refused")
+    return await visit.render("problem.html", status=status, title=title, words=words, live=status == 503)
+
+
+async def _form(request: Request) -> dict[str, str]:
+    if request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
+        raise HTTPException(403, "This form came from another site.")
+    body = await read_body(request, FORM_MAX_BYTES)
+    try:
+        fields = dict(parse_qsl(body.decode(), max_num_fields=20, errors="strict"))
+    except ValueError:
+        raise HTTPException(400, "The form cannot be read.") from None
+    if any("\0" in value for value in fields.values()):
+        raise HTTPException(400, "The form holds a NUL character.")
+    return fields
+
+
+async def _own_form(visit: Visit) -> dict[str, str]:
+    form = await _form(visit.request)
+    if not (visit.visitor and same(form.get("proof", ""), visit.visitor.proof)):
+        raise HTTPException(403, "This form did not come from the panel. Load the page again.")
+    return form
+
+
+@router.get("/healthz")
+async def healthz() -> Response:
+    return PlainTextResponse("ok")
+
+
+@router.get("/version")
+async def version(visit: SignedIn) -> Response:
+    return PlainTextResponse(visit.site.version())
+
+
+@router.get("/sign-in")
+async def sign_in_page(request: Request) -> Response:
+    refused = "refused" in request.query_params
+    return await Visit(request).render("sign_in.html", status=401, refused=refused, here="/")
+
+
+@router.post("/sign-in")
+async def sign_in(request: Request) -> Response:
+    form = await _form(request)
+    typed, back = form.get("token", ""), form.get("back", "/")
+    token = dict(parse_qsl(typed.partition("?")[2])).get("token", typed)  # People paste the whole link.
+    return _admit(request, token, back) or await Visit(request).render(
+        "sign_in.html", status=401, refused=True, here=back
+    )
+
+
+@router.post("/sign-out")
+async def sign_out(visit: SignedIn) -> Response:
+    await _own_form(visit)
+    response = _back_to("/sign-in")
+    response.delete_cookie(visit.site.tokens.cookie_name)
+    return response
+
+
+@router.post("/act/{action}")
+async def act(visit: SignedIn, action: str) -> Response:
+    form = await _own_form(visit)
+    if not (visit.visitor and visit.visitor.may_act):
+        raise HTTPException(403, "You signed in with the read-only token.")
+    if action not in ACTIONS or "once" not in form:
+        raise HTTPException(400, "There is no such action.")
+    order = Order(action, **{name: form.get(name, "") for name in ("once", "target", "words", "commit")})
+    back = _back_to(form.get("back", "/"))
+    try:
+        async with asyncio.timeout(ROUTER_MAX_SECONDS):
+            await carry_out(visit.runtime, order)
+        return back
+    except NotDoneError as error:
+        status, title, words = 409, "Nothing was done", str(error)
+    except OUTAGES:
+        status, title = 503, "No Router answers"
+        words = "It may still take effect when one starts. Reloading tries again, and cannot do it twice."
+    return await visit.render(
+        "problem.html",
+        status=status,
+        title=title,
+        words=words,
+        typed=order.words,
+        back=back.headers["location"],
+    )

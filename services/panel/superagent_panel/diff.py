@@ -1,0 +1,48 @@
+"""A patch as lines to show. Every byte of it is on the page, and visible."""
+
+import re
+from dataclasses import dataclass, field
+
+SHOWN_MAX_BYTES = 4 * 1024 * 1024
+SHOWN_MAX_LINES = 50_000
+_UNSEEN = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u115f\u1160\u180e\u200b-\u200f\u2028-\u202e\u2060-\u206f"
+    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]"
+)
+
+
+@dataclass
+class File:
+    name: str
+    lines: list[tuple[str, str]] = field(default_factory=list)
+    """Each with its kind: meta, hunk, added, removed or same."""
+
+    def count(self, kind: str) -> int:
+        return sum(each == kind for each, _ in self.lines)
+
+
+def files_of(patch: bytes) -> list[File] | None:
+    """None if it is too large for a page."""
+    if len(patch) > SHOWN_MAX_BYTES or patch.count(b"\n") > SHOWN_MAX_LINES:
+        return None
+    text = _UNSEEN.sub(lambda match: f"‹U+{ord(match[0]):04X}›", patch.decode(errors="backslashreplace"))
+    files: list[File] = []
+    in_hunk = False
+    for line in text.removesuffix("\n").split("\n") if text else []:
+        if line.startswith("diff --git "):
+            files.append(File(_name(line.removeprefix("diff --git "))))
+            in_hunk = False
+            continue
+        files = files or [File("")]
+        if line.startswith("@@"):
+            kind, in_hunk = "hunk", True
+        else:
+            kind = {"+": "added", "-": "removed"}.get(line[:1], "same") if in_hunk else "meta"
+        files[-1].lines.append((kind, line))
+    return files
+
+
+def _name(paths: str) -> str:
+    """`a/x b/x` is x. Anything else, such as a rename, is shown as git wrote it."""
+    name = paths[2 : len(paths) // 2]
+    return name if paths == f"a/{name} b/{name}" else paths

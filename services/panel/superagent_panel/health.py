@@ -1,0 +1,81 @@
+"""What is wrong right now. A healthy system has nothing here."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+from nats.aio.msg import Msg
+
+from superagent_events.world import World
+from superagent_runtime.bus import HEARTBEAT_SECONDS, Heartbeat
+from superagent_runtime.settings import Config
+
+SILENT_SECONDS = 5 * HEARTBEAT_SECONDS
+BEHIND_SECONDS = 30
+"""Every place is behind for a moment after a start, which is no news."""
+
+_WITHOUT = {
+    "router": "Nothing is decided or logged",
+    "worker": "No Ticket runs",
+    "watchdog": "Nobody notices stuck work",
+    "source-local": "Schedules and plain git repositories are not served",
+    "source-github": "GitHub is neither read nor answered",
+    "source-feishu": "Feishu is neither read nor answered",
+}
+
+
+class Trouble(NamedTuple):
+    subject: str
+    words: str
+
+
+class Health:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock, self._started = clock, clock()
+        self._beats: dict[tuple[str, str], tuple[float, Heartbeat]] = {}
+        self._behind_since: dict[str, float] = {}
+
+    async def on_heartbeat(self, message: Msg) -> None:
+        with contextlib.suppress(msgspec.MsgspecError):
+            self.hear(msgspec.json.decode(message.data, type=Heartbeat))
+
+    def hear(self, beat: Heartbeat) -> None:
+        self._beats = self._fresh() | {(beat.service, beat.instance): (self._clock(), beat)}
+
+    def watch(self, world: World) -> None:
+        behind = (name for name, place in world.places.items() if not place.current)
+        self._behind_since = {name: self._behind_since.get(name, self._clock()) for name in behind}
+
+    def troubles(self, world: World, config: Config, now: datetime, *, connected: bool) -> list[Trouble]:
+        if not connected:
+            return [Trouble("NATS", "It cannot be reached, so no service hears another.")]
+        found = [*self._absent(config), *self._reported(world)]
+        found += [
+            Trouble(name, "Its Source has not caught up, so nothing starts or is delivered there.")
+            for name, since in self._behind_since.items()
+            if self._clock() - since > BEHIND_SECONDS and all(each.subject != name for each in found)
+        ]
+        if not world.may_spend(now, explicit=False):
+            waits = "Work that nobody asked for" if world.may_spend(now, explicit=True) else "All work"
+            found.append(Trouble("Daily cap", f"{waits} waits until midnight UTC, or a higher policy.daily."))
+        return list(dict.fromkeys(found))
+
+    def _fresh(self) -> dict[tuple[str, str], tuple[float, Heartbeat]]:
+        return {key: each for key, each in self._beats.items() if self._clock() - each[0] <= SILENT_SECONDS}
+
+    def _absent(self, config: Config) -> Iterator[Trouble]:
+        present = {service for service, _ in self._fresh()}
+        unused = {f"source-{name}" for name in ("github", "feishu") if getattr(config, name) is None}
+        for service, cost in _WITHOUT.items():
+            if service not in present | unused and self._clock() - self._started > SILENT_SECONDS:
+                yield Trouble(service, f"No heartbeat. {cost} until it runs again.")
+
+    def _reported(self, world: World) -> Iterator[Trouble]:
+        for _, (_, beat) in sorted(self._fresh().items(), key=lambda item: item[0]):
+            for part, words in beat.troubles.items():
+                if effect := world.effects.get(part):
+                    part = f"Delivery to {effect.thread or effect.request.place}"
+                yield Trouble(part, words)

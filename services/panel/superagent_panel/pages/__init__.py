@@ -1,0 +1,1 @@
+"""What each page reads. None of them changes anything."""

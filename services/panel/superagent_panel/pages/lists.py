@@ -1,0 +1,98 @@
+"""Tickets, figures, notes and search."""
+
+import re
+from collections import Counter
+from datetime import UTC, date, datetime, timedelta
+
+from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import RedirectResponse
+
+from superagent_events.entries import entry_of
+from superagent_events.event import Event
+from superagent_events.story import locate
+from superagent_panel.figures import PERIODS, figures_of
+from superagent_panel.projection import queries
+from superagent_panel.projection.fold import Summary
+from superagent_panel.projection.queries import NEWEST, Page, page_of
+from superagent_panel.projection.terms import terms_of
+from superagent_panel.site import Key, SignedIn, Typed
+from superagent_panel.standing import Standing, closed_standing, standing_of
+from superagent_panel.wording import excerpt
+
+router = APIRouter()
+
+
+@router.get("/tickets")
+async def tickets(visit: SignedIn, before: Key = NEWEST, open: bool = False) -> Response:
+    world = visit.runtime.live.world
+    among = [int(each.id[1:]) for each in world.open_tickets()] if open else None
+    page: Page[Summary] = Page([], None)
+    if await visit.projection():
+        page = await queries.tickets(visit.runtime.pool, before, among)
+
+    def standing(summary: Summary) -> Standing:
+        live = world.tickets.get(summary.id)
+        return standing_of(world, live) if live else closed_standing(summary.closed or "closed")
+
+    return await visit.render(
+        "tickets.html",
+        page=page,
+        only_open=open,
+        standings={each.id: standing(each) for each in page.rows},
+        opened=await visit.events(*(each.opened for each in page.rows)),
+    )
+
+
+@router.get("/figures")
+async def figures(visit: SignedIn, days: int = 30) -> Response:
+    if days not in PERIODS:
+        raise HTTPException(400, f"`days` must be one of {', '.join(map(str, PERIODS))}.")
+    today = datetime.now(UTC).date()
+    stored: dict[date, Counter[str]] = {}
+    if await visit.projection():
+        stored = await queries.figures(visit.runtime.pool, today - timedelta(days - 1))
+    return await visit.render(
+        "figures.html", figures=figures_of(stored, today, days), days=days, periods=PERIODS
+    )
+
+
+@router.get("/notes")
+async def notes(visit: SignedIn, q: Typed = "", before: Key = NEWEST) -> Response:
+    """There are at most a few hundred to a repository, so they are searched as they are."""
+    kept = [(name, note) for name, note in reversed(visit.runtime.live.world.notes.items())]
+    events = await visit.events(*(note.event for _, note in kept))
+    rows = [
+        (name, note, events[note.event])
+        for name, note in kept
+        if int(name[1:]) < before
+        and all(
+            word in f"{name} {note.repo} {events[note.event].text.get('note', '')}".casefold()
+            for word in q.casefold().split()
+        )
+    ]
+    return await visit.render("notes.html", page=page_of(rows, lambda row: int(row[0][1:])), filter=q)
+
+
+@router.get("/search")
+async def search(visit: SignedIn, q: Typed = "", before: Key = NEWEST) -> Response:
+    typed, runtime = q.strip(), visit.runtime
+    named = re.fullmatch(r"[Tt]([1-9][0-9]{0,8})", typed)
+    if named and int(named[1]) <= runtime.live.world.tickets_opened:
+        return RedirectResponse(f"/tickets/T{named[1]}", 303)
+    # A bare number is more often an issue's or an error's than a position in the log.
+    if not typed.isdecimal() and (event := await locate(runtime.log, typed)):
+        return RedirectResponse(f"/events/{event.position}", 303)
+    page = await queries.search(runtime.pool, typed, before) if await visit.projection() else Page([], None)
+    events = await visit.events(*(row["id"] for row in page.rows))
+    found = [events[row["id"]] for row in page.rows if not events[row["id"]].erased]
+    hits = [(entry_of(each), _passage(each, terms_of(typed))) for each in found]
+    return await visit.render("search.html", page=Page(hits, page.older), q=typed)
+
+
+def _passage(event: Event, terms: list[str]) -> list[str]:
+    """The words around the first match, split so that every second piece is one."""
+    fields = ("title", "scope", "message", "body")
+    text = " · ".join(dict.fromkeys(filter(None, map(event.text.get, fields))))
+    wanted = re.compile(f"({'|'.join(map(re.escape, terms))})", re.IGNORECASE)
+    start = max(0, match.start() - 80) if (match := wanted.search(text)) else 0
+    return wanted.split(("…" if start else "") + excerpt(text[start:], 240))

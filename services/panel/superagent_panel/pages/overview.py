@@ -1,0 +1,87 @@
+"""The first page: what needs a person, what is unhealthy, and what is under way. It reads no projection."""
+
+from typing import NamedTuple
+
+from fastapi import APIRouter, Response
+
+from superagent_events.base import VERSION
+from superagent_events.effects import Receipt
+from superagent_events.entries import entry_of
+from superagent_events.event import Event
+from superagent_events.ticket import Ticket
+from superagent_events.work import ChangeRefused, Intervened, Reported
+from superagent_panel.health import Trouble
+from superagent_panel.projection.queries import NEWEST, PAGE, page_of
+from superagent_panel.site import Key, SignedIn, Visit
+from superagent_panel.standing import Standing, standing_of
+from superagent_runtime.log import Log
+
+router = APIRouter()
+_LOOK_BACK = 60
+"""Events: a Report may be followed by a receipt for each review comment that it answers."""
+
+
+class Row(NamedTuple):
+    ticket: Ticket
+    standing: Standing
+    number: int
+
+
+@router.get("/")
+async def overview(visit: SignedIn, before: Key = NEWEST) -> Response:
+    world = visit.runtime.live.world
+    rows = [Row(each, standing_of(world, each), int(each.id[1:])) for each in reversed(world.open_tickets())]
+    needing = [row for row in rows if row.standing.needs_person]
+    others = [row for row in rows if not row.standing.needs_person]
+    others.sort(key=lambda row: ("running", "queued", "waiting").index(row.ticket.state))
+    needs = page_of([row for row in needing if row.number < before], lambda row: row.number)
+    undecided = sum(each.explicit for each in world.pending.values())
+    started = bool(world.policy_number)
+    return await visit.render(
+        "overview.html",
+        needs=needs,
+        needing=len(needing),
+        reasons={row.ticket.id: await reason_of(visit.runtime.log, row.ticket) for row in needs.rows},
+        others=others[:PAGE],
+        under_way=len(others),
+        undecided=undecided,
+        opened=await visit.events(*(row.ticket.opened for row in (*needs.rows, *others[:PAGE]))),
+        troubles=visit.site.troubles() + (await _logged_troubles(visit) if started else []),
+        fresh=not world.tickets_opened,
+    )
+
+
+async def reason_of(log: Log, ticket: Ticket) -> str:
+    """Why it waits, in the words of whatever made it."""
+    types = (Reported, Intervened, ChangeRefused, Receipt)
+    for event in reversed(await log.select(ticket=ticket.id, types=types, last=_LOOK_BACK, text=True)):
+        if (words := _reason_in(event)) is not None:
+            return "The text was erased." if event.erased else words
+    return ""
+
+
+def _reason_in(event: Event) -> str | None:
+    match event.facts:
+        case Reported():
+            return event.text.get("message", "")
+        case Intervened(action="ask"):
+            return event.text.get("finding", "")
+        case Receipt(status="failed"):
+            return event.text.get("error", "")
+        case ChangeRefused():
+            return entry_of(event).summary
+    return None
+
+
+async def _logged_troubles(visit: Visit) -> list[Trouble]:
+    world = visit.runtime.live.world
+    alerts = dict(list(world.alerts.items())[-PAGE:])
+    events = await visit.events(*alerts.values())
+    found = [Trouble("Watchdog", events[id].text.get("finding") or subject) for subject, id in alerts.items()]
+    if (more := len(world.alerts) - len(alerts)) > 0:
+        found.append(Trouble("Watchdog", f"And {more} more alerts; `superagent status` lists them all."))
+    if any(each.version > VERSION for each in await visit.runtime.log.select(after=world.position, first=1)):
+        found.append(
+            Trouble("panel", "A newer release wrote to the log. This page stands still until you upgrade.")
+        )
+    return found

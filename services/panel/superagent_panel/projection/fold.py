@@ -1,0 +1,210 @@
+"""What a batch of events changes in the projection. No I/O."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from superagent_events.base import Moment, Value
+from superagent_events.decisions import Decided, Erased, Judged
+from superagent_events.effects import Propose, Receipt, Reply, Requested
+from superagent_events.event import Event
+from superagent_events.gate import asker_of
+from superagent_events.mandate import Usage
+from superagent_events.ticket import usage_of
+from superagent_events.triggers import OPERATOR, Trigger
+from superagent_events.work import Closed, Opened, Reported
+from superagent_panel.projection.terms import terms_of
+
+COST_UNIT = 1e-9
+"""Figures are whole numbers, so that their sums do not depend on how events were batched."""
+BUCKET_RATIO = 1.04
+"""Times to result are counted in buckets this far apart, which gives any period's median to 2%."""
+SEARCHED = ("title", "scope", "keywords", "message", "author", "body")
+
+
+class Summary(Value, frozen=True, kw_only=True):
+    """A Ticket, as far as a list shows it."""
+
+    id: str
+    opened: str
+    repo: str
+    requester: str
+    asked_at: Moment
+    opened_at: Moment
+    usage: Usage = Usage()
+    ready: bool = False
+    result_seconds: float | None = None
+    pull: str | None = None
+    closed: str | None = None
+
+
+class PullRow(NamedTuple):
+    day: date
+    fate: str
+
+
+class DecisionRow(NamedTuple):
+    position: int
+    id: str
+    kind: str
+    rule: str | None
+    trigger: str
+
+
+class AskerRow(NamedTuple):
+    id: str
+    position: int
+    trigger: str
+    times: int
+
+
+@dataclass
+class Changes:
+    """`tickets` and `pulls` start as the stored rows that the batch names."""
+
+    tickets: dict[str, Summary]
+    pulls: dict[str, PullRow]
+    decisions: list[DecisionRow] = field(default_factory=list)
+    askers: dict[str, AskerRow] = field(default_factory=dict)
+    figures: Counter[tuple[date, str]] = field(default_factory=Counter)
+    search: list[tuple[int, str, str]] = field(default_factory=list)
+    erased: list[str] = field(default_factory=list)
+
+
+def number_of(ticket: str | None) -> int | None:
+    """A refused message may name anything as its Ticket."""
+    digits = (ticket or "").removeprefix("T")
+    return int(digits) if digits != ticket and digits.isdecimal() and len(digits) < 10 else None
+
+
+def needed_by(event: Event) -> str | None:
+    """The event, perhaps this very one, that `apply` must be given with its text."""
+    match event.facts:
+        case Trigger() | Opened() | Reported():
+            return event.id
+        case Judged(trigger=trigger) if _turns_away(event.facts):
+            return trigger
+        case Receipt(status="delivered", effect=effect):
+            return effect
+    return None
+
+
+def pull_named_by(event: Event) -> str | None:
+    match event.facts:
+        case Trigger(kind="merged" | "closed"):
+            return event.thread
+        case Receipt(status="delivered", thread=thread):
+            return thread
+    return None
+
+
+def apply(changes: Changes, event: Event, needed: Mapping[str, Event]) -> None:
+    """Types that this release does not know match nothing, and so are skipped."""
+    other = needed.get(needed_by(event) or "")
+    _spend(changes, event)
+    _follow_ticket(changes, event)
+    _follow_pull(changes, event)
+    _follow_decisions(changes, event, other)
+    match event.facts:
+        case Receipt() if other and isinstance(other.facts, Requested):
+            _count_delivery(changes, event, other.facts)
+        case Trigger() | Opened() | Reported() if other and not other.erased:
+            _index(changes, other)
+        case Erased(events=events):
+            changes.erased += events
+
+
+def _spend(changes: Changes, event: Event) -> None:
+    if usage := usage_of(event):
+        day = event.at.date()
+        changes.figures[day, "tokens"] += usage.tokens
+        changes.figures[day, "cost"] += round(usage.cost / COST_UNIT)
+        changes.figures[day, "unpriced"] += usage.unpriced
+        if ticket := changes.tickets.get(event.ticket or ""):
+            changes.tickets[ticket.id] = replace(ticket, usage=ticket.usage + usage)
+
+
+def _follow_ticket(changes: Changes, event: Event) -> None:
+    ticket = changes.tickets.get(event.ticket or "")
+    match event.facts:
+        case Opened(mandate=mandate, origin=origin, pull=pull) if event.ticket:
+            changes.figures[event.at.date(), "tickets"] += 1
+            changes.tickets[event.ticket] = Summary(
+                id=event.ticket,
+                opened=event.id,
+                repo=mandate.repo,
+                requester=mandate.rules[0] if mandate.rules else mandate.requester.handle,
+                asked_at=min(origin.trigger.written_at, event.at),
+                opened_at=event.at,
+                pull=pull,
+            )
+        case Reported(outcome=outcome) if ticket:
+            changes.tickets[ticket.id] = replace(ticket, ready=outcome == "ready")
+        case Receipt(status="delivered", thread=str(), url=url) if ticket:
+            changes.tickets[ticket.id] = replace(ticket, pull=url)
+        case Closed(reason=reason) if ticket:
+            changes.tickets[ticket.id] = replace(ticket, closed=reason, ready=False)
+
+
+def _follow_pull(changes: Changes, event: Event) -> None:
+    """A pull request counts on the day it was opened, also if it outlives its Ticket."""
+    if (thread := pull_named_by(event)) is None:
+        return
+    known = changes.pulls.get(thread)
+    if known and isinstance(event.facts, Trigger) and known.fate != "merged":
+        changes.figures[known.day, f"pulls:{known.fate}"] -= 1
+        changes.pulls[thread] = PullRow(known.day, event.facts.kind)
+        changes.figures[known.day, f"pulls:{event.facts.kind}"] += 1
+    elif known is None and isinstance(event.facts, Receipt):
+        changes.pulls[thread] = PullRow(event.at.date(), "open")
+        changes.figures[event.at.date(), "pulls:open"] += 1
+
+
+def _turns_away(judged: Judged) -> bool:
+    return judged.verdict == "ignored" and "is not on policy.allowed" in judged.reason
+
+
+def _follow_decisions(changes: Changes, event: Event, message: Event | None) -> None:
+    day = event.at.date()
+    match event.facts:
+        case Decided(decision=kind, rule=rule, triggers=(first, *_)):
+            changes.decisions.append(DecisionRow(event.position, event.id, kind, rule, first))
+            if rule:
+                changes.figures[day, f"{kind}:{rule}"] += 1
+        case Judged(verdict="inferred", rules=rules):
+            changes.figures.update((day, f"heard:{rule}") for rule in rules)
+        case Judged() if message and isinstance(trigger := message.facts, Trigger):
+            asker = asker_of(trigger)
+            if trigger.addressed == "agent" and asker.kind == "person" and event.cause == message.id:
+                times = changes.askers[asker.id].times if asker.id in changes.askers else 0
+                changes.askers[asker.id] = AskerRow(asker.id, event.position, message.id, times + 1)
+
+
+def _count_delivery(changes: Changes, event: Event, request: Requested) -> None:
+    action, day = request.action, event.at.date()
+    if isinstance(action, Reply) and request.place != OPERATOR:
+        changes.figures[day, "messages"] += 1
+    result = isinstance(action, Propose) or (isinstance(action, Reply) and action.purpose == "result")
+    ticket = changes.tickets.get(event.ticket or "")
+    if result and ticket and ticket.ready and ticket.result_seconds is None:
+        seconds = (event.at - ticket.asked_at).total_seconds()
+        changes.tickets[ticket.id] = replace(ticket, result_seconds=seconds)
+        changes.figures[day, f"result:{round(math.log(max(seconds, 1), BUCKET_RATIO))}"] += 1
+
+
+def _index(changes: Changes, event: Event) -> None:
+    words = [event.text.get(name, "") for name in SEARCHED]
+    match event.facts:
+        case Trigger(actor=actor) if actor.kind == "agent" or not any(words):
+            return
+        case Trigger(actor=actor):
+            words = [actor.handle, event.thread or "", *words]
+        case Opened(mandate=mandate):
+            words = [mandate.repo, mandate.branch or "", mandate.requester.handle, *words]
+    if terms := terms_of(" ".join(words)):
+        changes.search.append((event.position, event.id, " ".join(terms)))

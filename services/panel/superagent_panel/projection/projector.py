@@ -1,0 +1,142 @@
+"""Keeps the projection up with the log. One instance does this at a time; all of them read it."""
+
+import asyncio
+import contextlib
+import functools
+import hashlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+import asyncpg
+import msgspec
+
+from superagent_events.event import GENESIS, Event
+from superagent_panel.projection import fold
+from superagent_panel.projection.fold import Changes, PullRow, Summary, number_of
+from superagent_runtime.database import Lease, Pool, lead
+from superagent_runtime.errors import describe
+from superagent_runtime.follow import DivergedError, follow
+from superagent_runtime.runtime import Runtime
+from superagent_runtime.tasks import forever
+
+_HERE = Path(__file__).parent
+_LOCK = "SELECT pg_advisory_xact_lock(hashtextextended('panel projection', 0))"
+_TICKETS = """INSERT INTO panel.tickets SELECT * FROM unnest($1::bigint[], $2::bytea[])
+    ON CONFLICT (number) DO UPDATE SET summary = excluded.summary"""
+_PULLS = """INSERT INTO panel.pulls SELECT * FROM unnest($1::text[], $2::date[], $3::text[])
+    ON CONFLICT (thread) DO UPDATE SET fate = excluded.fate"""
+_DECISIONS = """INSERT INTO panel.decisions
+    SELECT * FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[], $5::text[])"""
+_ASKERS = """INSERT INTO panel.askers SELECT * FROM unnest($1::text[], $2::bigint[], $3::text[], $4::bigint[])
+    ON CONFLICT (id) DO UPDATE
+    SET position = excluded.position, trigger = excluded.trigger, times = askers.times + excluded.times"""
+_FIGURES = """INSERT INTO panel.figures SELECT * FROM unnest($1::date[], $2::text[], $3::bigint[])
+    ON CONFLICT (day, name) DO UPDATE SET value = figures.value + excluded.value"""
+_SEARCH = """INSERT INTO panel.search SELECT position, id, array_to_tsvector(string_to_array(terms, ' '))
+    FROM unnest($1::bigint[], $2::text[], $3::text[]) AS found (position, id, terms)"""
+_ERASE = "DELETE FROM panel.search WHERE position IN (SELECT position FROM events WHERE id = ANY($1))"
+
+
+class Progress(NamedTuple):
+    position: int
+    hash: bytes
+
+
+@functools.cache
+def revision() -> str:
+    """Any change to what is stored rebuilds it, so nobody has to remember to."""
+    files = [_HERE / name for name in ("schema.sql", "fold.py", "terms.py", "projector.py")]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+async def progress(pool: Pool) -> Progress | None:
+    """None unless this revision made the projection from this very log."""
+    with contextlib.suppress(asyncpg.UndefinedTableError):
+        if row := await pool.fetchrow(
+            "SELECT position, hash FROM panel.progress AS at WHERE revision = $1"
+            " AND (position = 0 OR hash = (SELECT hash FROM events WHERE position = at.position))",
+            revision(),
+        ):
+            return Progress(*row)
+    return None
+
+
+async def keep_projecting(runtime: Runtime) -> NoReturn:
+    async def leading(_: Lease) -> None:
+        try:
+            with contextlib.suppress(DivergedError):  # The next round finds the mismatch, and starts over.
+                await _project(runtime)
+        except Exception as error:
+            runtime.pulse.troubles["lists"] = describe(error)
+            raise
+
+    await runtime.ready()
+    await forever("panel", lambda: lead(runtime.servers.postgres_url, "panel", leading))
+
+
+async def _project(runtime: Runtime) -> None:
+    at = await progress(runtime.pool) or await _start_over(runtime.pool)
+    if at.position == (await runtime.log.head())[0]:
+        runtime.pulse.troubles.pop("lists", None)
+    async with contextlib.aclosing(follow(runtime.log, runtime.bus, *at)) as batches:
+        async for batch in batches:
+            if not await _store(runtime.pool, await _changes(runtime, batch), at, batch[-1]):
+                return
+            at = Progress(batch[-1].position, batch[-1].hash)
+            runtime.pulse.troubles.pop("lists", None)
+
+
+async def _start_over(pool: Pool) -> Progress:
+    async with pool.acquire() as connection, connection.transaction():
+        await connection.execute(_LOCK)
+        await connection.execute((_HERE / "schema.sql").read_text())
+        await connection.execute("INSERT INTO panel.progress VALUES ($1, 0, $2)", revision(), GENESIS)
+    return Progress(0, GENESIS)
+
+
+async def _changes(runtime: Runtime, batch: Sequence[Event]) -> Changes:
+    changes = Changes(tickets={}, pulls={})
+    if numbers := {number for event in batch if (number := number_of(event.ticket))}:
+        rows = await runtime.pool.fetch("SELECT summary FROM panel.tickets WHERE number = ANY($1)", numbers)
+        summaries = (msgspec.json.decode(row[0], type=Summary) for row in rows)
+        changes.tickets = {summary.id: summary for summary in summaries}
+    if threads := {thread for event in batch if (thread := fold.pull_named_by(event))}:
+        rows = await runtime.pool.fetch("SELECT * FROM panel.pulls WHERE thread = ANY($1)", threads)
+        changes.pulls = {row["thread"]: PullRow(row["day"], row["fate"]) for row in rows}
+    ids = {name for event in batch if (name := fold.needed_by(event))}
+    needed = {event.id: event for event in (await runtime.log.select(ids=ids, text=True) if ids else [])}
+    for count, event in enumerate(batch, 1):
+        fold.apply(changes, event, needed)
+        if count % 50 == 0:
+            await asyncio.sleep(0)  # Other services share this loop, and a rebuild is long.
+    return changes
+
+
+async def _store(pool: Pool, changes: Changes, since: Progress, last: Event) -> bool:
+    """Rows and position move together. False if a successor has moved them already."""
+    tables: dict[str, Iterable[tuple[Any, ...]]] = {
+        _TICKETS: [(number_of(name), msgspec.json.encode(each)) for name, each in changes.tickets.items()],
+        _PULLS: [(thread, *row) for thread, row in changes.pulls.items()],
+        _DECISIONS: changes.decisions,
+        _ASKERS: changes.askers.values(),
+        _FIGURES: [(*key, value) for key, value in changes.figures.items()],
+        _SEARCH: changes.search,
+        _ERASE: [(name,) for name in changes.erased],
+    }
+    async with pool.acquire() as connection, connection.transaction():
+        # What a crash loses here is folded again, so no commit waits for the disk.
+        await connection.execute(f"SET LOCAL synchronous_commit = off; {_LOCK}")
+        if not await connection.fetchval(
+            "UPDATE panel.progress SET position = $1, hash = $2"
+            " WHERE hash = $3 AND revision = $4 RETURNING 1",
+            last.position,
+            last.hash,
+            since.hash,
+            revision(),
+        ):
+            return False
+        for statement, rows in tables.items():
+            if rows:
+                await connection.execute(statement, *zip(*rows, strict=True))
+    return True

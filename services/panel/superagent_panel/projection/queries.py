@@ -1,0 +1,98 @@
+"""Reading the projection. Each list walks an index from a key, so its cost does not grow with the log."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Generic, TypeVar
+
+import msgspec
+from asyncpg import Record
+
+from superagent_panel.projection.fold import AskerRow, Summary
+from superagent_panel.projection.terms import query_of
+from superagent_runtime.database import Pool
+
+Row = TypeVar("Row")
+PAGE = 25
+NEWEST = 2**62
+_RECENT_TEXTS = 2_000
+
+
+@dataclass(frozen=True)
+class Page(Generic[Row]):
+    rows: list[Row]
+    older: int | None
+    """The key that the next page starts below."""
+
+
+def page_of(rows: Sequence[Row], key: Callable[[Row], int]) -> Page[Row]:
+    """Of rows in falling order, at least one more than a page holds if there are more."""
+    return Page(list(rows[:PAGE]), key(rows[PAGE - 1]) if len(rows) > PAGE else None)
+
+
+async def tickets(pool: Pool, before: int, among: Sequence[int] | None = None) -> Page[Summary]:
+    only = "" if among is None else "AND number = ANY($2)"
+    rows = await pool.fetch(
+        f"SELECT summary FROM panel.tickets WHERE number < $1 {only} ORDER BY number DESC LIMIT {PAGE + 1}",
+        before,
+        *([] if among is None else [among]),
+    )
+    return page_of([msgspec.json.decode(row[0], type=Summary) for row in rows], lambda each: int(each.id[1:]))
+
+
+async def decisions(pool: Pool, before: int, kind: str | None, rule: str | None) -> Page[Record]:
+    """`latest` is false where the message has been decided again since."""
+    filters = {name: value for name, value in (("rule", rule), ("kind", kind)) if value}
+    # Comparing whole keys leaves Postgres no plan that walks all Decisions to find a rare kind.
+    key = ", ".join([*filters, "position"])
+    values = "".join(f"${n}, " for n in range(2, len(filters) + 2))
+    rows = await pool.fetch(
+        "SELECT *, position = (SELECT max(position) FROM panel.decisions WHERE trigger = this.trigger)"
+        f" AS latest FROM panel.decisions AS this WHERE ({key}) < ({values}$1) AND ({key}) > ({values}0)"
+        f" ORDER BY {key.replace(',', ' DESC,')} DESC LIMIT {PAGE + 1}",
+        before,
+        *filters.values(),
+    )
+    return page_of(rows, lambda row: row["position"])
+
+
+async def askers(pool: Pool, before: int) -> Page[tuple[AskerRow, bool]]:
+    """Each with whether their last refused message has been decided since."""
+    rows = await pool.fetch(
+        "SELECT *, (SELECT max(position) FROM panel.decisions WHERE trigger = askers.trigger) IS NOT NULL"
+        f" FROM panel.askers WHERE position < $1 ORDER BY position DESC LIMIT {PAGE + 1}",
+        before,
+    )
+    return page_of([(AskerRow(*row[:4]), row[4]) for row in rows], lambda each: each[0].position)
+
+
+async def figures(pool: Pool, since: date) -> dict[date, Counter[str]]:
+    days: dict[date, Counter[str]] = defaultdict(Counter)
+    for day, name, value in await pool.fetch("SELECT * FROM panel.figures WHERE day >= $1", since):
+        days[day][name] = value
+    return days
+
+
+async def search(pool: Pool, typed: str, before: int) -> Page[Record]:
+    """A common word fills a page from the latest texts; the index finds a rare one among the rest."""
+    if not (query := query_of(typed)):
+        return Page([], None)
+    rows = await pool.fetch(
+        "SELECT position, id FROM (SELECT * FROM panel.search WHERE position < $2"
+        f" ORDER BY position DESC LIMIT {_RECENT_TEXTS}) AS recent"
+        f" WHERE terms @@ $1::text::tsquery ORDER BY position DESC LIMIT {PAGE + 1}",
+        query,
+        before,
+    )
+    if len(rows) <= PAGE:
+        async with pool.acquire() as connection, connection.transaction():
+            await connection.execute("SET LOCAL enable_seqscan = off")
+            rows = await connection.fetch(
+                "WITH found AS MATERIALIZED"
+                " (SELECT position, id FROM panel.search WHERE terms @@ $1::text::tsquery)"
+                f" SELECT * FROM found WHERE position < $2 ORDER BY position DESC LIMIT {PAGE + 1}",
+                query,
+                before,
+            )
+    return page_of(rows, lambda row: row["position"])

@@ -1,0 +1,70 @@
+"""Wires the panel together."""
+
+import asyncio
+import contextlib
+import socket
+from urllib.parse import urlencode
+
+import nats.errors
+
+from superagent_panel.access import load_tokens
+from superagent_panel.app import make_app
+from superagent_panel.health import Health
+from superagent_panel.projection.projector import keep_projecting
+from superagent_runtime.bus import HEARTBEAT_SUBJECT, answering, ask
+from superagent_runtime.errors import UserError
+from superagent_runtime.runtime import Runtime
+from superagent_runtime.settings import PanelSettings
+from superagent_runtime.tasks import together
+from superagent_runtime.web import bind, serve_http
+
+DEFAULT_LISTEN = PanelSettings().listen
+
+
+async def run(runtime: Runtime) -> None:
+    tokens, health = load_tokens(runtime.secrets, runtime.state_dir), Health()
+    with (
+        listen(runtime.config.panel.listen) as listener,
+        runtime.live.listening(lambda _: health.watch(runtime.live.world)),
+    ):
+
+        async def address(_: str) -> str:
+            return address_of(listener)
+
+        health.watch(runtime.live.world)
+        heartbeats = await runtime.bus.subscribe(HEARTBEAT_SUBJECT, cb=health.on_heartbeat)
+        try:
+            async with answering(runtime.bus, "panel", "address", address):
+                app = make_app(runtime, tokens, health)
+                await together(serve_http(app, listener), keep_projecting(runtime))
+        finally:
+            with contextlib.suppress(nats.errors.Error):
+                await heartbeats.unsubscribe()
+
+
+async def sign_in_link(runtime: Runtime, *, read_only: bool = False) -> str:
+    """Waits until a panel listens, in this process or another. The token never crosses the bus."""
+    while True:
+        try:
+            address = await ask(runtime.bus, "panel", "address", "", str)
+        except nats.errors.Error:
+            await asyncio.sleep(0.1)
+        else:
+            tokens = load_tokens(runtime.secrets, runtime.state_dir)
+            return f"{address}/?{urlencode({'token': tokens.read if read_only else tokens.full})}"
+
+
+def listen(address: str, default: str = DEFAULT_LISTEN) -> socket.socket:
+    """A second installation on one machine should just start. An address that someone chose is kept to."""
+    try:
+        return bind(address, "panel.listen")
+    except UserError:
+        if address != default:
+            raise
+        return bind(f"{address.rpartition(':')[0]}:0", "panel.listen")
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,116 @@
+"""What every page needs: the Runtime, the visitor, and rendering."""
+
+import asyncio
+import time
+import uuid
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlencode
+
+import jinja2
+from fastapi import Depends, HTTPException, Query, Request
+from fastapi.responses import HTMLResponse
+
+from superagent_events.base import fingerprint
+from superagent_events.event import Event
+from superagent_panel import wording
+from superagent_panel.access import Tokens, Visitor
+from superagent_panel.health import Health, Trouble
+from superagent_panel.projection.projector import progress
+from superagent_panel.projection.queries import NEWEST
+from superagent_runtime.runtime import Runtime
+
+Key = Annotated[int, Query(ge=0, le=NEWEST)]
+Typed = Annotated[str, Query(max_length=2_000, pattern=r"^[^\x00]*$")]
+_CATCH_UP_SECONDS = 1.0
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters |= {
+    name: getattr(wording, name)
+    for name in ("ago", "amount", "duration", "excerpt", "money", "plural", "spending", "web_link")
+}
+
+
+@dataclass(frozen=True)
+class Site:
+    runtime: Runtime
+    tokens: Tokens
+    health: Health
+
+    def troubles(self) -> list[Trouble]:
+        runtime = self.runtime
+        return self.health.troubles(
+            runtime.live.world, runtime.config, datetime.now(UTC), connected=runtime.bus.is_connected
+        )
+
+    def version(self) -> str:
+        """Changes whenever a page may have. It costs no query, so open pages can ask often."""
+        return fingerprint(self.runtime.live.world.hash, self.troubles(), time.time() // 60)
+
+
+class Visit:
+    """One request."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.site: Site = request.app.state.site
+        self.runtime: Runtime = self.site.runtime
+        self.visitor: Visitor | None = self.site.tokens.visitor(
+            request.cookies.get(self.site.tokens.cookie_name, ""), time.time()
+        )
+        self._version = self.site.version()  # Taken before any reading, so that no change is missed.
+        self._behind: tuple[int, int] | None = None
+
+    async def projection(self) -> bool:
+        """Gives it a moment to reach the World. False if there is none to read yet."""
+        deadline, wanted = time.monotonic() + _CATCH_UP_SECONDS, self.runtime.live.world.position
+        while (at := await progress(self.runtime.pool)) is None or at.position < wanted:
+            if time.monotonic() > deadline:
+                self._version, self._behind = "behind", (at.position if at else 0, wanted)
+                break
+            await asyncio.sleep(0.03)
+        return at is not None
+
+    async def events(self, *ids: str) -> dict[str, Event]:
+        """With their text, read now, so that an erased one is gone from every page at once."""
+        found = await self.runtime.log.select(ids=ids, text=True) if ids else []
+        return {event.id: event for event in found}
+
+    async def render(self, template: str, /, *, status: int = 200, **values: object) -> HTMLResponse:
+        request = self.request
+        here = f"{request.url.path}?{request.url.query}".removesuffix("?")
+
+        def link(**changes: object) -> str:
+            return f"{request.url.path}?{urlencode({**request.query_params, **changes})}"
+
+        common = {
+            "visitor": self.visitor,
+            "may_act": bool(self.visitor and self.visitor.may_act),
+            "once": uuid.uuid4().hex,
+            "here": here if request.method == "GET" else "/",
+            "link": link,
+            "version": self._version,
+            "behind": self._behind,
+            "paused": self.runtime.live.world.paused,
+        }
+        page = await asyncio.to_thread(lambda: _TEMPLATES.get_template(template).render(common | values))
+        return HTMLResponse(page, status)
+
+
+async def _signed_in(request: Request) -> Visit:
+    visit = Visit(request)
+    if visit.visitor is None:
+        raise HTTPException(401)
+    return visit
+
+
+SignedIn = Annotated[Visit, Depends(_signed_in)]

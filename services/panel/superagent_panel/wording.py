@@ -1,0 +1,55 @@
+"""Numbers, times and links as the pages show them."""
+
+import re
+from datetime import UTC, datetime
+
+from superagent_events.mandate import Usage
+
+_WEB_LINK = re.compile(r"https?://[^\s/\\]\S*", re.IGNORECASE)
+
+
+def web_link(url: str | None) -> str | None:
+    """Only these may become links. Anything else from data stays text."""
+    return url if url and _WEB_LINK.fullmatch(url) else None
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def amount(number: float) -> str:
+    for size, letter in ((1e9, "B"), (1e6, "M"), (1e3, "k"), (1, "")):
+        if number >= size * 0.9995 or size == 1:
+            return f"{number / size:.3g}{letter}" if number >= 10 else f"{round(number, 1):g}"
+    raise AssertionError
+
+
+def money(cost: float) -> str:
+    return f"{cost:,.2f}" if cost >= 0.1 or not cost else f"{cost:.4f}" if cost < 0.01 else f"{cost:.3f}"
+
+
+def spending(usage: Usage) -> str:
+    """Money only where every call had a price."""
+    if not usage.tokens:
+        return ""
+    return f"{amount(usage.tokens)} tokens" + ("" if usage.unpriced else f", cost {money(usage.cost)}")
+
+
+def duration(seconds: float) -> str:
+    for size, unit in ((86_400, "d"), (3_600, "h"), (60, "min")):
+        if seconds >= size:
+            return f"{round(seconds / size, 1 if seconds < 10 * size else None):g} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def ago(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    for size, unit in ((86_400, "d"), (3_600, "h"), (60, "min")):
+        if seconds >= size:
+            return f"{seconds // size:.0f} {unit} ago" if seconds < 30 * 86_400 else f"{moment:%Y-%m-%d}"
+    return "just now"
+
+
+def excerpt(text: str, width: int = 200) -> str:
+    line = " ".join(text[: 4 * width].split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"
