@@ -18,7 +18,8 @@ SIZE_MAX_BYTES = 256 * 1024
 _SECRET_KEY = re.compile(r"key|token$|secret|password", re.IGNORECASE)
 
 
-def load(path: Path) -> Config:
+def load(path: Path, base: Config | None = None) -> Config:
+    """With `base`, a file that has no `[[repos]]` gives only its Policy and its prompts."""
     try:
         with path.open("rb") as file:
             content = file.read(SIZE_MAX_BYTES + 1)
@@ -27,12 +28,12 @@ def load(path: Path) -> Config:
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}.") from None
     try:
-        return parse(content, path.absolute().parent)
+        return parse(content, path.absolute().parent, base)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
 
 
-def parse(content: bytes, folder: Path) -> Config:
+def parse(content: bytes, folder: Path, base: Config | None = None) -> Config:
     """Relative paths in the file are relative to `folder`."""
     if len(content) > SIZE_MAX_BYTES:
         raise UserError(f"the file is larger than {SIZE_MAX_BYTES // 1024} KiB.")
@@ -50,6 +51,8 @@ def parse(content: bytes, folder: Path) -> Config:
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$.")
         raise UserError(f"{place.rstrip('`') or 'top level'}: {problem}.") from None
+    if base and not config.repos:
+        config = msgspec.structs.replace(base, policy=config.policy, prompts=config.prompts)
     return tidy(config, folder)
 
 
