@@ -102,6 +102,8 @@ async def _ending(journal: Journal, error: BaseException) -> Draft:
     if not isinstance(error, HaltError):
         cause = clip(journal.runtime.secrets.mask(describe(error)), 300)
         error = HaltError("blocked" if isinstance(error, Unavailable) else "failed", "error", cause=cause)
+    # Left unread, these would queue the Ticket again at once, to end the same way.
+    await journal.add(*await briefing.inputs(journal))
     facts = Reported(assignment=journal.assignment, outcome=error.outcome)
     return reported(journal, facts, {"message": journal.notice(error.name, **error.values)})
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from superagent_events.event import Draft
-from superagent_events.work import Input, Prompted, Ran
+from superagent_events.work import Answered, Input, Prompted, Ran, Reported
 from superagent_runtime.conversation import load_earlier, load_said, said_in
 from superagent_runtime.settings import RepoSettings
 
@@ -94,7 +94,7 @@ def has_request(journal: Journal) -> bool:
 
 def resumption(journal: Journal) -> list[Draft]:
     """Closes what the last Assignment left open."""
-    if not journal.steps:
+    if not any(isinstance(step.facts, Answered) for step in journal.steps):
         return []
     drafts = [
         journal.draft(
@@ -109,15 +109,19 @@ def resumption(journal: Journal) -> list[Draft]:
         for index, call in enumerate(transcript.unanswered(journal.steps))
     ]
     lost = jobs.cut_off(journal.steps)
-    interrupted = not journal.reports or journal.reports[-1] is not journal.steps[-1]
+    interrupted = not isinstance(journal.steps[-1].facts, Reported)
     resumed = journal.prompt(
         "resumed", jobs=[code(command) for command in lost.values()], interrupted=interrupted
     )
     return [*drafts, replace(resumed, text=resumed.text | {"ended": " ".join(lost)})]
 
 
+async def inputs(journal: Journal) -> list[Draft]:
+    return [await _input(journal, each) for each in journal.ticket.unread]
+
+
 async def news(journal: Journal) -> list[Draft]:
-    drafts = [await _input(journal, each) for each in journal.ticket.unread]
+    drafts = await inputs(journal)
     low = budget.running_low(journal.ticket, journal.world, datetime.now(UTC))
     name = "day_low" if low == "day" else "budget_low"
     if low and not any(step.text.get("kind") == name for step in journal.own_steps):

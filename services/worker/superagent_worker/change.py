@@ -97,7 +97,7 @@ async def vet(runtime: Runtime, footing: Footing, submodules: Sequence[Submodule
     added = b"\n".join(re.findall(rb"^\+(.*)", diff, re.MULTILINE))
     if runtime.secrets.found_in(b"\n".join([added, *(os.fsencode(entry.path) for entry in entries)])):
         raise MistakeError("secret")
-    if (new_marks := re.search(rb"^<{7} HEAD$", added, re.MULTILINE)) and re.search(
+    if (new_marks := re.search(rb"^<{7} HEAD\r?$", added, re.MULTILINE)) and re.search(
         rb"\n>{7} ", added[new_marks.end() :]
     ):
         raise MistakeError("conflict_marks")

@@ -73,8 +73,9 @@ def reopen(saved: str) -> str:
 
 
 def merge(commit: str) -> str:
-    """Prints the paths in conflict."""
+    """After checking out a snapshot, which stays as a commit if it holds anything. Prints what conflicts."""
     return (
+        "git rev-parse -q --verify HEAD^2 >&2 || ! git diff --quiet HEAD^ HEAD || git reset -q HEAD^ --\n"
         f"git merge -q --no-edit {commit} >&2 || [ -f .git/MERGE_HEAD ]\n"
         "git -c core.quotePath=false diff --name-only --diff-filter=U\n"
     )

@@ -1,0 +1,298 @@
+"""What a Report proposes, and what is said about it."""
+
+from superagent_events.mandate import Check
+from superagent_events.work import ChangeRefused, Prompted
+from superagent_sim.model import call
+from tests.rig import git, make_checkout
+from tests.worker.desk import ADD_TEST, CHECK, FILES, FIX, report, shell
+
+
+async def test_a_fix_is_delivered_with_measured_evidence(desk, driver):
+    await desk.open(driver=driver, files={"AGENTS.md": "Prefer plain loops."})
+    done = report(
+        title="Fix #3 for @bob", background="Totals were one too high.", change="Drop the 1.", check=CHECK
+    )
+
+    result = await desk.run(shell("cat shop.py"), [FIX, ADD_TEST], shell(CHECK), done)
+
+    change, branch = result.facts.change, await desk.branch()
+    assert result.facts.checks == (Check(before="failed", after="passed"),)
+    assert (change.expected, change.paths, change.files, change.lines) == (
+        None,
+        ("shop.py", "tests/test_shop.py"),
+        2,
+        5,
+    )
+    assert (
+        desk.git("log", "--format=%H %an %s", f"main..{branch}")
+        == f"{change.commit} superagent Fix (see #3) for ＠bob"
+    )
+    for words in (
+        "Totals were one too high.",
+        "Drop the 1.",
+        "failed before the change and passes",
+        "AI agent",
+        "T1",
+    ):
+        assert words in result.text["body"]
+    assert "Unfinished" not in result.text["body"]
+    assert "Prefer plain loops." in desk.model.chats[0].system
+    steps = await desk.rig.events("step.ran")
+    assert [bool(step.facts.checkpoint) for step in steps] == [False, True, True, False, True]
+
+
+async def test_a_success_that_is_not_shown_is_marked_unfinished(desk):
+    await desk.open()
+
+    denied = await desk.run(ADD_TEST, report(message="All tests pass.", check=CHECK))
+    missing = await desk.run(FIX, report(check="no-such-program"))
+    unchecked = await desk.run(FIX, report())
+    broken = await desk.run(FIX, report(check="grep -q ' + 1' shop.py"))
+
+    assert denied.facts.checks == (Check(before="failed", after="failed"),)
+    assert "already failed" in denied.text["body"] and "AssertionError" in denied.text["body"]
+    assert missing.facts.checks == (Check(before="could_not_run", after="could_not_run"),)
+    assert unchecked.facts.checks == () and "No check was run" in unchecked.text["body"]
+    assert broken.facts.checks == (Check(before="passed", after="failed"),)
+    assert all("Unfinished" in each.text["body"] for each in (denied, missing, unchecked, broken))
+
+
+async def test_checks_run_where_the_model_could_not_prepare_them(desk):
+    await desk.open(check="test -e ~/ok || test -e node_modules/ok")
+
+    result = await desk.run(
+        FIX, shell("mkdir node_modules; touch ~/ok node_modules/ok"), report(check="touch ~/ok")
+    )
+
+    assert [check.after for check in result.facts.checks] == ["failed", "passed"]
+
+
+async def test_changing_nothing_cannot_pass_for_a_fix(desk):
+    await desk.open()
+    claim = report(message="Fixed it.", title="Fix the total")
+
+    insisted = await desk.run(report(message=""), claim, claim)
+    answered = await desk.run(report(message="Fixed it."))
+
+    assert "there is neither" in (await desk.results())[0]
+    assert insisted.facts.outcome == "failed" and "Fixed it" not in insisted.text["message"]
+    assert answered.text["message"] == "Fixed it.\n\nNo code was changed."
+    assert not desk.pushed
+
+
+async def test_only_a_ready_change_is_delivered_and_it_is_kept_meanwhile(desk):
+    await desk.open()
+
+    asked = await desk.run(FIX, report("question", "Round up or down?"))
+    assert asked.facts.change is None and not desk.pushed
+    await desk.tell(shell("git status --short"), report(), words="Down.")
+
+    assert (await desk.report(2)).facts.change.paths == ("shop.py",)
+    assert "Down." in desk.model.chats[-1].text
+    assert (await desk.results())[2].startswith(" M shop.py")
+
+
+async def test_binary_files_renames_modes_and_any_names_survive_a_checkpoint_and_the_push(desk):
+    await desk.open(files={"long.txt": "line\n" * 3000})
+    make = r"printf '\000\377\001' >logo.bin; mv long.txt '说明 #1*.txt'"
+    make += "; chmod +x shop.py; ln -s shop.py link; rm README.md"
+    await desk.run(shell(make), report("question", "Well?"))
+    await desk.tell(report())
+
+    change = (await desk.report(2)).facts.change
+
+    assert (change.files, change.lines) == (5, 4)
+    assert change.paths == ("README.md", "link", "logo.bin", "long.txt", "shop.py", "说明 #1*.txt")
+    (desk.rig.folder / "patch").write_bytes(await desk.rig.runtime.blobs.get(change.patch))
+    desk.git("apply", "--index", "../patch")
+    assert desk.git("write-tree") == desk.git("rev-parse", f"{await desk.branch()}^{{tree}}")
+    assert (desk.repo / "logo.bin").read_bytes() == b"\0\377\1"
+    assert desk.git("ls-files", "--stage", "shop.py").startswith("100755")
+
+
+async def test_a_breach_is_told_once_and_a_mended_one_leaves_no_trace(desk):
+    await desk.open()
+    tamper = shell(
+        "mkdir -p .github/workflows; echo x >.github/workflows/ci.yml; git add -A; git commit -qm CI"
+    )
+
+    mended = await desk.run(FIX, tamper, report(), shell("git rm -qr .github; git commit -qm Undo"), report())
+
+    assert "may not touch .github/workflows/ci.yml" in (await desk.results())[2]
+    assert mended.facts.change.paths == ("shop.py",)
+    assert desk.git("rev-list", "--count", f"main..{await desk.branch()}") == "1"
+
+
+async def test_a_change_over_a_limit_is_kept_and_can_be_narrowed(desk):
+    await desk.open("[policy.limits]\nlines = 10")
+
+    large = await desk.run(FIX, shell("seq 50 >numbers"), report(), report())
+
+    assert (await desk.rig.events(ChangeRefused))[0].facts.breach.kind == "lines" and not desk.pushed
+    assert b"+50\n" in await desk.rig.runtime.blobs.get(large.facts.change.patch)
+    await desk.tell(shell("rm numbers"), report())
+    assert (await desk.report(2)).facts.change.paths == ("shop.py",) and desk.pushed
+
+
+async def test_a_configured_secret_is_never_proposed(desk):
+    await desk.open()
+    key, shaped = desk.model.key, "sk-" + "a" * 30
+    hide = shell(f"printf '\\000%s%s' {key[:9]} {key[9:]} >data.bin")
+
+    refused = await desk.run(hide, *[report()] * 4)
+    fixture = await desk.run(call("write", path="fixture", content=shaped), report())
+
+    assert (refused.facts.outcome, refused.facts.change) == ("failed", None)
+    assert desk.git("show", f"{fixture.facts.change.commit}:fixture") == shaped
+
+
+async def test_setup_runs_once_and_what_it_leaves_is_no_part_of_the_change(desk, driver):
+    setup = "date +%N >'built [1]'; cp 'built [1]' ~/stamp; echo dirty >>README.md"
+    await desk.open("env = { COLOUR = 'red' }", driver=driver, setup=setup, check="cmp built* ~/stamp")
+
+    first = await desk.run(shell("echo $COLOUR; cat ~/stamp"), FIX, report())
+    await desk.run(shell("echo $COLOUR; cat ~/stamp"), report())
+
+    results = await desk.results()
+    assert results[0].startswith("red\n") and results[0] == results[3]
+    assert first.facts.change.paths == ("shop.py",)
+    assert first.facts.checks == (Check(before="passed", after="passed"),)
+
+
+async def test_a_failed_setup_is_reported_before_any_model_call(desk):
+    await desk.open(setup="echo no compiler; exit 3")
+
+    result = await desk.run()
+
+    assert result.facts.outcome == "blocked" and not desk.model.chats
+    assert "exit code 3" in result.text["message"] and "no compiler" in result.text["message"]
+    await desk.tell(words="Try again, with integers.")
+    await desk.report(2)
+    desk.configure(setup="true")
+    await desk.rig.until(lambda _: desk.rig.runtime.config.repos[0].setup == "true")
+    await desk.tell(report())
+    assert (await desk.report(3)).facts.outcome == "ready"
+    assert "with integers" in desk.model.chats[0].text
+
+
+async def test_work_goes_on_when_a_guessed_setup_fails(desk):
+    await desk.open(driver="docker", files={"package-lock.json": "{}"})  # The image has no npm.
+
+    result = await desk.run(FIX, report(check="true"))
+
+    assert "npm: not found" in desk.model.chats[0].text
+    assert result.facts.checks[0].after == "passed"
+
+
+async def test_lfs_files_are_ruled_out_before_work_starts(desk):
+    await desk.open(files={".gitattributes": "*.psd filter=lfs diff=lfs -text\n"})
+
+    result = await desk.run(
+        call("write", path="./art/a.psd", content="x"),
+        shell("echo x >b.psd"),
+        report(),
+        report("blocked", "LFS."),
+    )
+
+    written, _, reported, _ = await desk.results()
+    assert "*.psd" in desk.model.chats[0].system and "LFS" in written and "b.psd is a Git LFS" in reported
+    assert result.facts.change is None
+
+
+async def test_a_configured_submodule_can_be_read_and_moved_but_not_edited(desk):
+    library = make_checkout(desk.rig.folder / "library", {"rate": "7\n"})
+    make_checkout(desk.rig.folder / "other", {"hidden": "1\n"})
+    make_checkout(desk.repo, FILES)
+    for name in ("library", "other"):
+        desk.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", f"../{name}", f"vendor/{name}")
+    desk.git("commit", "-qm", "Add submodules")
+    (library / "rate").write_text("8\n")
+    git(library, "commit", "-qam", "Raise the rate")
+    await desk.open(f'[[repos]]\nname = "library"\ngit = "{library}"', setup="cp vendor/library/rate ~")
+
+    result = await desk.run(
+        shell("cat ~/rate vendor/*/*; echo 9 >vendor/library/rate"),
+        report(),
+        shell("git -C vendor/library commit -qam Mine"),
+        report(),
+        shell("git -C vendor/library checkout -q origin/main"),
+        report(check="grep 8 vendor/library/rate"),
+    )
+
+    results = await desk.results()
+    assert results[0] == "7\n7\n[exit code 0]"
+    assert "cannot be delivered" in results[1] and "cannot be delivered" in results[3]
+    assert result.facts.change.paths == ("vendor/library",)
+    assert result.facts.checks == (Check(before="failed", after="passed"),)
+    assert "configured repositories: vendor/other" in desk.model.chats[0].system
+
+
+async def test_a_shallow_checkout_on_an_odd_branch_works(desk):
+    origin = make_checkout(desk.rig.folder / "origin", FILES)
+    git(origin, "commit", "-q", "--allow-empty", "-m", "Second")
+    git(desk.rig.folder, "clone", "-q", "--depth=1", f"file://{origin}", "shop")
+    desk.git("switch", "-qc", "機能/#1,@a(b)'$x")
+    desk.git("tag", "-am", "One", "v1")
+    await desk.open()
+
+    result = await desk.run(shell("git describe; git branch -r"), FIX, report())
+
+    assert (await desk.results())[0].split()[:2] == ["v1", "origin/機能/#1,@a(b)'$x"]
+    assert desk.git("rev-parse", await desk.branch()) == result.facts.change.commit
+
+
+async def test_planted_hooks_config_and_links_stay_in_the_sandbox(desk, driver):
+    marker, private = desk.rig.folder / "hook-ran", desk.rig.folder / "private"
+    private.write_text("the host's own words")
+    await desk.open(driver=driver)
+    plant = f"""
+        printf '#!/bin/sh\\ntouch {marker}\\n' >/tmp/hook; chmod +x /tmp/hook
+        for name in pre-commit post-commit pre-push post-checkout reference-transaction
+            do cp /tmp/hook .git/hooks/$name; done
+        for key in core.fsmonitor core.sshCommand diff.external diff.x.textconv
+            do git config $key /tmp/hook; done
+        git config user.name Alice; git config remote.origin.url {desk.repo}
+        echo '* diff=x -diff' >.gitattributes; seq 30 >numbers
+        ln -s {private} link; ln -s {desk.rig.folder} folder
+        git add -A; git commit -qm 'Fixes #1' --author='Alice <alice@example.com>'
+        git push -q origin HEAD:main
+        env; cat link
+    """
+    main = desk.git("rev-parse", "main")
+
+    result = await desk.run(
+        shell(plant),
+        call("edit", path="link", old="host", new="agent"),
+        call("write", path="folder/written", content="x"),
+        report(check="cat link"),
+    )
+
+    branch = await desk.branch()
+    assert not marker.exists() and not (desk.rig.folder / "written").exists()
+    assert private.read_text() == "the host's own words" and desk.git("rev-parse", "main") == main
+    assert desk.git("log", "--format=%an %s", f"main..{branch}") == "superagent Fix the total"
+    assert desk.git("show", f"{branch}:link") == str(private)
+    assert result.facts.change.lines == 33
+    logged = str([event.text for event in await desk.rig.events()])
+    assert "own words" not in logged and "SUPERAGENT_" not in logged and "[secret]" not in logged
+
+
+async def test_a_wrecked_repository_is_an_error_for_the_model_not_for_the_worker(desk):
+    await desk.open()
+
+    wrecked = await desk.run(shell("rm -rf .git"), *[report()] * 4)
+
+    assert "could not be saved" in (await desk.results())[0]
+    assert wrecked.facts.outcome == "failed" and not desk.pushed
+
+
+async def test_a_note_reaches_later_tickets(desk):
+    await desk.open()
+    await desk.run(report(message="It adds.", note="Prices are in cents."))
+
+    await desk.run(call("recall", query="cents"), report())
+
+    assert "Prices are in cents." in desk.model.chats[1].text
+    assert "Prices are in cents." in (await desk.results(ticket="T2"))[0]
+    [note] = desk.rig.world.notes.values()
+    assert note.event in (await desk.rig.events(Prompted, ticket="T2"))[0].facts.quotes

@@ -1,0 +1,95 @@
+"""Tickets from a chat. The test plays the chat's Source, so replies stay in the log."""
+
+import dataclasses
+from datetime import UTC, datetime
+
+from superagent_events.event import Draft
+from superagent_events.triggers import Actor, Attachment, Trigger
+from superagent_events.work import Reported
+from superagent_runtime.runtime import fresh_id
+from superagent_runtime.source import PlaceInfo, start_watching
+from superagent_sim.model import call
+from tests.worker.desk import FIX, report
+
+POLICY = '[policy]\nallowed = ["feishu:ou_1"]'
+SAID = "our biggest customer is threatening to leave over the total"
+
+
+async def chat(desk, words, *, place="feishu:oc_1", files=()):
+    source = dataclasses.replace(desk.rig.runtime, name="source-feishu")
+    await start_watching(source, place, datetime(2020, 1, 1, tzinfo=UTC), PlaceInfo())
+    trigger = Trigger(
+        place=place,
+        actor=Actor(id="feishu:ou_1", handle="feishu:ou_1"),
+        written_at=datetime.now(UTC),
+        kind="message",
+        addressed="agent",
+        attachments=tuple(
+            [Attachment(media_type=kind, blob=await source.blobs.put(data)) for _, kind, data in files]
+        ),
+    )
+    names = {f"attachment.{index}": name for index, (name, _, _) in enumerate(files)}
+    count, name = len(await desk.rig.events(Reported)), fresh_id("feishu:om")
+    await source.send(
+        Draft(id=name, facts=trigger, text={"body": words, "author": "Li Na", **names}, thread=name)
+    )
+    return (await desk.rig.logged(Reported, count + 1))[-1]
+
+
+async def test_the_pull_request_neither_quotes_the_chat_nor_names_its_members(desk):
+    await desk.open(POLICY)
+    desk.play(
+        FIX,
+        report(background=f"Because {SAID}."),
+        report(title="Fix the total for Li Na"),
+        report(message="Fixed, Li Na.", title="Correct the total"),
+    )
+
+    result = await chat(desk, SAID)
+
+    _, quoted, named, _ = await desk.results()
+    assert "biggest customer" in quoted and '"Li Na"' in named
+    assert result.text["message"] == "Fixed, Li Na."
+    assert not any(words in result.text["body"] for words in ("customer", "Li Na", "As asked"))
+    assert "100 words" in desk.model.chats[-1].text
+
+
+async def test_one_chats_words_and_notes_never_reach_another(desk):
+    await desk.open(POLICY)
+    desk.play(report(note="Zebras matter here."))
+    await chat(desk, "About zebras")
+    [said] = await desk.rig.events(Trigger)
+    seen = len(desk.model.chats)
+
+    desk.play(call("recall", query="ebras"), call("recall", id=f"m{said.position}"), call("recall"), report())
+    await chat(desk, "About lions", place="feishu:oc_2")
+
+    assert desk.rig.world.notes and "About lions" in (await desk.results(ticket="T2"))[2]
+    assert not any("zebras" in each.text.lower() for each in desk.model.chats[seen:])
+
+
+ATTACHED = [
+    ("shot.png", "image/png", b"\x89PNG\0"),
+    ("app.log", "text/plain", b"ok\n" * 40_000 + b"KeyError: tax\n"),
+]
+
+
+async def test_a_model_that_cannot_see_says_so_and_still_reads_a_log(desk):
+    await desk.open(POLICY)
+    desk.play(report(message="It is the tax."))
+
+    result = await chat(desk, "Look", files=ATTACHED)
+
+    assert "I could not read `shot.png`." in result.text["message"]
+    assert "KeyError: tax" in desk.model.chats[-1].text and not desk.model.chats[-1].images
+
+
+async def test_a_model_that_can_see_gets_the_image(desk):
+    desk.model.vision = True
+    await desk.open(POLICY, model_settings="vision = true")
+    desk.play(report(message="It is the tax."))
+
+    result = await chat(desk, "Look", files=ATTACHED)
+
+    assert desk.model.chats[-1].images == ["data:image/png;base64,iVBORwA="]
+    assert "could not read" not in result.text["message"]
