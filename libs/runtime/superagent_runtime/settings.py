@@ -10,6 +10,10 @@ from superagent_events.policy import Money, Policy, Positive
 
 Seconds = Annotated[float, Meta(gt=0)]
 Listen = Annotated[str, Meta(pattern=r"\A\S+:[0-9]{1,5}\Z", description="host:port")]
+ObjectName = Annotated[
+    str,
+    Meta(pattern=r"\A[a-z0-9][a-z0-9.-]*\Z", description="a Kubernetes name: small letters, digits, - and ."),
+]
 Url = Annotated[str, Meta(pattern=r"\Ahttps?://[^\s/]+\S*\Z", description="an http:// or https:// URL")]
 
 
@@ -68,11 +72,14 @@ class RepoSettings(Value, frozen=True, kw_only=True):
 
 
 class SandboxSettings(Value, frozen=True, kw_only=True):
-    driver: Literal["auto", "docker", "bubblewrap"] = "auto"
+    driver: Literal["auto", "docker", "bubblewrap", "kubernetes"] = "auto"
     image: str | None = None
     memory_mb: Positive = 4_096
     processes: Positive = 1_024
     disk_mb: Positive = 4_096
+    namespace: ObjectName = "superagent-sandboxes"
+    runtime_class: ObjectName | None = None
+    pull_secrets: tuple[ObjectName, ...] = ()
 
 
 class WorkerSettings(Value, frozen=True, kw_only=True):
