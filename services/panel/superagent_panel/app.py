@@ -97,11 +97,12 @@ async def _explain(request: Request, error: Exception) -> Response:
         complain("panel", error)
         status, words = 503, f"Postgres does not answer: {visit.runtime.secrets.mask(describe(error))}"
     title = {404: "Not found", 503: "Cannot read the log"}.get(status, "Refused")
-    return await visit.render("problem.html", status=status, title=title, words=words, live=status == 503)
+    retry = {"live": True, "version": "outage"} if status == 503 else {}
+    return await visit.render("problem.html", status=status, title=title, words=words, **retry)
 
 
 async def _form(request: Request) -> dict[str, str]:
-    if request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
+    if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
         raise HTTPException(403, "This form came from another site.")
     body = await read_body(request, FORM_MAX_BYTES)
     try:

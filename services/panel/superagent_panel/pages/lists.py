@@ -59,7 +59,7 @@ async def figures(visit: SignedIn, days: int = 30) -> Response:
 @router.get("/notes")
 async def notes(visit: SignedIn, q: Typed = "", before: Key = NEWEST) -> Response:
     """There are at most a few hundred to a repository, so they are searched as they are."""
-    kept = [(name, note) for name, note in reversed(visit.runtime.live.world.notes.items())]
+    kept = list(reversed(visit.runtime.live.world.notes.items()))
     events = await visit.events(*(note.event for _, note in kept))
     rows = [
         (name, note, events[note.event])

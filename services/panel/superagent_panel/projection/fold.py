@@ -24,6 +24,7 @@ COST_UNIT = 1e-9
 """Figures are whole numbers, so that their sums do not depend on how events were batched."""
 BUCKET_RATIO = 1.04
 """Times to result are counted in buckets this far apart, which gives any period's median to 2%."""
+SEARCHABLE = (Trigger, Opened, Reported)
 SEARCHED = ("title", "scope", "keywords", "message", "author", "body")
 
 
@@ -82,11 +83,11 @@ def number_of(ticket: str | None) -> int | None:
     return int(digits) if digits != ticket and digits.isdecimal() and len(digits) < 10 else None
 
 
-def needed_by(event: Event) -> str | None:
-    """The event, perhaps this very one, that `apply` must be given with its text."""
+def earlier_of(event: Event) -> str | None:
+    """The earlier event whose facts `apply` needs for this one."""
     match event.facts:
-        case Trigger() | Opened() | Reported():
-            return event.id
+        case Opened():
+            return event.cause
         case Judged(trigger=trigger) if _turns_away(event.facts):
             return trigger
         case Receipt(status="delivered", effect=effect):
@@ -104,17 +105,17 @@ def pull_named_by(event: Event) -> str | None:
 
 
 def apply(changes: Changes, event: Event, needed: Mapping[str, Event]) -> None:
-    """Types that this release does not know match nothing, and so are skipped."""
-    other = needed.get(needed_by(event) or "")
+    """`needed` holds the earlier events, and the searchable ones with text. Unknown types match nothing."""
+    other = needed.get(earlier_of(event) or "")
     _spend(changes, event)
-    _follow_ticket(changes, event)
+    _follow_ticket(changes, event, other)
     _follow_pull(changes, event)
     _follow_decisions(changes, event, other)
     match event.facts:
         case Receipt() if other and isinstance(other.facts, Requested):
             _count_delivery(changes, event, other.facts)
-        case Trigger() | Opened() | Reported() if other and not other.erased:
-            _index(changes, other)
+        case facts if isinstance(facts, SEARCHABLE) and not needed[event.id].erased:
+            _index(changes, needed[event.id])
         case Erased(events=events):
             changes.erased += events
 
@@ -129,7 +130,7 @@ def _spend(changes: Changes, event: Event) -> None:
             changes.tickets[ticket.id] = replace(ticket, usage=ticket.usage + usage)
 
 
-def _follow_ticket(changes: Changes, event: Event) -> None:
+def _follow_ticket(changes: Changes, event: Event, cause: Event | None) -> None:
     ticket = changes.tickets.get(event.ticket or "")
     match event.facts:
         case Opened(mandate=mandate, origin=origin, pull=pull) if event.ticket:
@@ -141,6 +142,7 @@ def _follow_ticket(changes: Changes, event: Event) -> None:
                 requester=mandate.rules[0] if mandate.rules else mandate.requester.handle,
                 asked_at=min(origin.trigger.written_at, event.at),
                 opened_at=event.at,
+                usage=(cause and usage_of(cause)) or Usage(),  # Of the Eval that accepted it.
                 pull=pull,
             )
         case Reported(outcome=outcome) if ticket:

@@ -104,8 +104,11 @@ async def _changes(runtime: Runtime, batch: Sequence[Event]) -> Changes:
     if threads := {thread for event in batch if (thread := fold.pull_named_by(event))}:
         rows = await runtime.pool.fetch("SELECT * FROM panel.pulls WHERE thread = ANY($1)", threads)
         changes.pulls = {row["thread"]: PullRow(row["day"], row["fate"]) for row in rows}
-    ids = {name for event in batch if (name := fold.needed_by(event))}
-    needed = {event.id: event for event in (await runtime.log.select(ids=ids, text=True) if ids else [])}
+    worded = {event.id for event in batch if isinstance(event.facts, fold.SEARCHABLE)}
+    needed = {event.id: event for event in batch}
+    earlier = {name for event in batch if (name := fold.earlier_of(event))} - needed.keys()
+    for ids, text in ((earlier, False), (worded, True)):
+        needed |= {event.id: event for event in (await runtime.log.select(ids=ids, text=text) if ids else [])}
     for count, event in enumerate(batch, 1):
         fold.apply(changes, event, needed)
         if count % 50 == 0:

@@ -42,17 +42,16 @@ async def tickets(pool: Pool, before: int, among: Sequence[int] | None = None) -
 
 
 async def decisions(pool: Pool, before: int, kind: str | None, rule: str | None) -> Page[Record]:
-    """`latest` is false where the message has been decided again since."""
-    filters = {name: value for name, value in (("rule", rule), ("kind", kind)) if value}
+    """A rule needs a kind. `latest` is false where the message has been decided again since."""
+    column, value = ("by_rule", f"{kind}:{rule}") if rule else ("kind", kind)
     # Comparing whole keys leaves Postgres no plan that walks all Decisions to find a rare kind.
-    key = ", ".join([*filters, "position"])
-    values = "".join(f"${n}, " for n in range(2, len(filters) + 2))
+    some = f"({column}, position) < ($2, $1) AND {column} >= $2 ORDER BY {column} DESC,"
     rows = await pool.fetch(
         "SELECT *, position = (SELECT max(position) FROM panel.decisions WHERE trigger = this.trigger)"
-        f" AS latest FROM panel.decisions AS this WHERE ({key}) < ({values}$1) AND ({key}) > ({values}0)"
-        f" ORDER BY {key.replace(',', ' DESC,')} DESC LIMIT {PAGE + 1}",
+        f" AS latest FROM panel.decisions AS this WHERE {some if value else 'position < $1 ORDER BY'}"
+        f" position DESC LIMIT {PAGE + 1}",
         before,
-        *filters.values(),
+        *([value] if value else []),
     )
     return page_of(rows, lambda row: row["position"])
 

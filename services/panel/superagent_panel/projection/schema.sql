@@ -13,10 +13,11 @@ CREATE TABLE panel.decisions (
     id       text COLLATE "C" NOT NULL,
     kind     text COLLATE "C" NOT NULL,
     rule     text COLLATE "C",
-    trigger  text COLLATE "C" NOT NULL
+    trigger  text COLLATE "C" NOT NULL,
+    by_rule  text COLLATE "C" GENERATED ALWAYS AS (kind || ':' || rule) STORED
 );
 CREATE INDEX ON panel.decisions (kind, position);
-CREATE INDEX ON panel.decisions (rule, kind, position) WHERE rule IS NOT NULL;
+CREATE INDEX ON panel.decisions (by_rule, position);
 CREATE INDEX ON panel.decisions (trigger, position);
 
 CREATE TABLE panel.askers (

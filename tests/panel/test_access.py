@@ -1,0 +1,133 @@
+import socket
+import stat
+
+import pytest
+
+from superagent_events.decisions import Paused
+from superagent_panel import doctor
+from superagent_panel.access import READ_TOKEN, SESSION_SECONDS, TOKEN, Tokens, load_tokens
+from superagent_panel.service import address_of, listen, sign_in_link
+from superagent_runtime.errors import UserError
+from superagent_runtime.secrets import Secrets
+from superagent_runtime.settings import Config
+
+PAGES = "/ /version /tickets /tickets/T1 /tickets/T1/steps /decisions /decisions/rules /decisions/refused"
+MORE_PAGES = "/figures /notes /search?q=total /events/1 /changes/1 /changes/1/patch /tickets/x /nowhere"
+
+
+def test_a_made_token_is_private_and_kept(tmp_path):
+    tokens = load_tokens(Secrets({}), tmp_path / "state")
+
+    (file,) = (tmp_path / "state").iterdir()
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    assert load_tokens(Secrets({}), tmp_path / "state") == tokens
+    assert len({tokens.full, tokens.read, load_tokens(Secrets({}), tmp_path / "other").full}) == 3
+
+
+def test_configured_tokens_are_used_and_not_stored(tmp_path):
+    tokens = load_tokens(Secrets({TOKEN: "the-full-one\n", READ_TOKEN: "the-other-one"}), tmp_path)
+
+    assert tokens == Tokens("the-full-one", "the-other-one")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "given", [{TOKEN: "short"}, {TOKEN: "one-and-the-same", READ_TOKEN: "one-and-the-same"}]
+)
+async def test_unsafe_tokens_are_refused(tmp_path, given):
+    with pytest.raises(UserError, match=TOKEN):
+        load_tokens(Secrets(given), tmp_path)
+    (finding,) = await doctor.check(Config(), Secrets(given), tmp_path)
+    assert finding.fix
+
+
+def test_a_session_ends_in_time_and_with_its_token():
+    tokens = Tokens("the-full-one", "the-other-one")
+    session = tokens.session_for("the-full-one", 1000)
+
+    assert tokens.visitor(session, 2000).may_act
+    assert not tokens.visitor(tokens.session_for("the-other-one", 1000), 2000).may_act
+    assert tokens.visitor(session, 1000 + SESSION_SECONDS) is None
+    assert tokens.visitor(f"9{session}", 2000) is None
+    assert Tokens("a-new-token", "the-other-one").visitor(session, 2000) is None
+    assert tokens.session_for("", 1000) is tokens.session_for("密码", 1000) is None
+
+
+def test_only_the_default_port_gives_way():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        with listen(address, default=address) as listener:
+            assert address_of(listener).startswith("http://127.0.0.1:")
+            assert listener.getsockname() != taken.getsockname()
+        with pytest.raises(UserError, match=r"Change panel\.listen"):
+            listen(address)
+
+
+async def test_nothing_is_shown_or_done_without_signing_in(team, stranger, panel):
+    await team.holding("A private title")
+
+    for path in f"{PAGES} {MORE_PAGES}".split():
+        response = await stranger.http.get(path)
+        assert (path, response.status_code) == (path, 401)
+        assert "private title" not in response.text
+    assert (await stranger.submit("pause", await panel.form("/", "pause"))).status_code == 401
+    assert (await stranger.http.get("/healthz")).text == "ok"
+    assert not await team.rig.events(Paused)
+
+
+async def test_the_link_trades_its_token_for_a_cookie(stranger, link):
+    token = link.partition("=")[2]
+    refused = await stranger.http.get("/?token=wrong")
+    admitted = await stranger.http.get(f"/tickets?open=1&token={token}")
+
+    assert "set-cookie" not in refused.headers
+    assert "wrong" not in refused.headers["location"]
+    assert admitted.headers["location"] == "/tickets?open=1"
+    cookie = admitted.headers["set-cookie"]
+    assert "HttpOnly" in cookie and "SameSite=lax" in cookie and token not in cookie
+    assert "default-src 'none'" in admitted.headers["content-security-policy"]
+    pasted = await stranger.http.post("/sign-in", data={"token": f" {link} ", "back": "//elsewhere.invalid/"})
+    assert (pasted.status_code, pasted.headers["location"]) == (303, "/")
+
+
+async def test_the_read_only_token_sees_all_and_does_nothing(team, stranger):
+    await team.asking()
+    await stranger.http.get(await sign_in_link(team.rig.runtime, read_only=True))
+
+    page = await stranger.page("/")
+    assert "Half up, or half even?" in page and "/act/" not in page
+    proof = page.partition('name="proof" value="')[2].partition('"')[0]
+    response = await stranger.submit("pause", {"proof": proof, "once": "1"})
+    assert response.status_code == 403 and "read-only" in response.text
+    assert not await team.rig.events(Paused)
+
+
+async def test_a_form_from_another_site_does_nothing(team, panel):
+    form = await panel.form("/", "pause")
+
+    assert (await panel.submit("pause", form, proof="")).status_code == 403
+    for site in ("cross-site", "same-site"):
+        response = await panel.http.post("/act/pause", data=form, headers={"Sec-Fetch-Site": site})
+        assert response.status_code == 403
+    assert (await panel.http.get("/act/pause", params=form)).status_code == 405
+    assert not await team.rig.events(Paused)
+
+
+async def test_bad_input_is_named(team, panel):
+    form = await panel.form("/", "pause")
+    for path, status in {
+        "/tickets?before=x": 400,
+        f"/tickets?before={10**30}": 400,
+        "/tickets/T%001": 400,
+        "/tickets/T7": 404,
+        "/events/999999": 404,
+        "/changes/1": 404,
+        "/decisions?kind=maybe": 400,
+        "/figures?days=5": 400,
+        "/search?q=%00": 400,
+        "/search?q=%27%5C+%26+%21%3A%2A": 200,
+    }.items():
+        assert (path, (await panel.http.get(path)).status_code) == (path, status)
+    assert (await panel.submit("answer", form, words="x" * 300_000)).status_code == 413
+    assert (await panel.submit("answer", form, target="T\0")).status_code == 400
+    assert (await panel.submit("explode", form)).status_code == 400
