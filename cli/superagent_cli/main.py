@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from superagent_cli.commands import operating, running
+from superagent_cli.commands import auditing, operating, running, setting_up
 from superagent_cli.manner import UNUSABLE, say
 from superagent_runtime.errors import UserError, first_of
 
@@ -18,8 +18,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(setting_up.app)
 app.add_typer(running.app)
 app.add_typer(operating.app)
+app.add_typer(auditing.app)
 
 
 def main() -> None:

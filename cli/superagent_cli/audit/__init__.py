@@ -1,0 +1,1 @@
+"""`log`, `why`, `verify`, `replay` and `erase`."""

@@ -1,0 +1,160 @@
+"""Whether each Mandate and each effect in a log had the authority that it needed. Pure.
+
+This shares the Gate with the Router, and none of its deciding code.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from superagent_events.decisions import Decided, EvalFailed, Judged
+from superagent_events.effects import Propose, Push, Receipt, Reply, Requested
+from superagent_events.entries import breach_in_words
+from superagent_events.event import Event
+from superagent_events.gate import asker_of, judge
+from superagent_events.mandate import Mandate, breach_of
+from superagent_events.policy import Limits
+from superagent_events.triggers import Trigger, source_of
+from superagent_events.work import Opened
+from superagent_events.world import World, evolve
+
+
+def since_of(world: World, place: str) -> datetime | None:
+    """When the agent first watched a place, where that counts."""
+    return world.places[place].since if place in world.places and source_of(place) != "local" else None
+
+
+class Authority:
+    """Give it every event in order. It keeps the World, and what the latest message led to."""
+
+    def __init__(self) -> None:
+        self.world = World()
+        self._admitted: dict[str, tuple[Trigger, Judged]] = {}
+        """Undecided Triggers whose logged verdict the Policy of the time bears out."""
+        self._message: Event | None = None
+        self._decisions: list[tuple[Event, dict[str, tuple[Trigger, Judged]]]] = []
+        """That followed from the latest message, each with the admitted Triggers that it cited."""
+
+    def check(self, event: Event, origin: Event | None) -> list[str]:
+        """What is wrong with an event. For an Opened, `origin` is the Trigger that it names, as logged."""
+        if self._message is None or not event.id.startswith(f"{self._message.id}>"):
+            self._message, self._decisions = event, []
+        faults: list[str] = []
+        match event.facts:
+            case Judged() as verdict:
+                self._note_verdict(event, verdict)
+            case Decided(triggers=cited):
+                basis = {name: self._admitted.pop(name) for name in cited if name in self._admitted}
+                self._decisions.append((event, basis))
+            case Opened() as opened:
+                faults += self._mandate(event, opened.mandate, origin)
+            case Requested() as request:
+                faults += self._effect(event, request)
+            case Receipt() as receipt:
+                faults += self._receipt(receipt)
+        evolve(self.world, event)
+        return faults
+
+    def _note_verdict(self, event: Event, verdict: Judged) -> None:
+        world, message = self.world, self._message
+        commanded = message.facts if message and verdict.route == "command" else None
+        trigger = verdict.pending.trigger if verdict.pending else commanded
+        if not isinstance(trigger, Trigger):
+            return
+        again = judge(trigger, world.policy, world.pins, since_of(world, trigger.place))
+        handed_back = event.ticket in world.tickets and world.allows(asker_of(trigger), trigger.place)
+        if handed_back or (again.verdict == verdict.verdict and set(verdict.rules) <= set(again.rules)):
+            self._admitted[verdict.trigger] = trigger, verdict
+
+    def _mandate(self, event: Event, mandate: Mandate, origin: Event | None) -> Iterator[str]:
+        name, first = f"The Mandate of {event.ticket}", next(iter(mandate.triggers), "")
+        accepted = [
+            basis
+            for made, basis in self._decisions
+            if isinstance(made.facts, Decided)
+            and (made.facts.decision, made.ticket) == ("accept", event.ticket)
+        ]
+        if not accepted:
+            yield f"{name} follows no Decision to accept."
+        elif first not in accepted[-1]:
+            yield f"{name} rests on a Trigger that its Policy did not admit."
+        elif origin is None or (origin.id, origin.facts) != (first, accepted[-1][first][0]):
+            yield f"{name} rests on a Trigger that is not in the log."
+        elif not self._grounded(mandate, *accepted[-1][first]):
+            yield f"{name} was neither asked for by an allowed person nor started by a rule in `auto` mode."
+        if excess := self._excess(mandate):
+            yield f"{name} goes beyond its Policy: {excess}."
+
+    def _grounded(self, mandate: Mandate, trigger: Trigger, verdict: Judged) -> bool:
+        policy = self.world.policy
+        if mandate.strength == "explicit":
+            asked = verdict.verdict == "explicit" and mandate.requester == asker_of(trigger)
+            return asked and self.world.allows(mandate.requester, trigger.place)
+        active = {rule.name for rule in policy.rules if policy.mode_of(rule) == "auto"}
+        return bool(active & set(mandate.rules) & set(verdict.rules))
+
+    def _excess(self, mandate: Mandate) -> str | None:
+        world, repo = self.world, self.world.policy.repo(mandate.repo)
+        if mandate.policy != world.policy_number:
+            return f"it names Policy {mandate.policy}, and {world.policy_number} was in force"
+        if repo is None or repo.place not in world.places:
+            return f"{mandate.repo} is not one of its repositories"
+        if mandate.branch == world.places[repo.place].default_branch:
+            return "it may push the default branch"
+        if not set(mandate.hosts) <= set(repo.hosts):
+            return "it may reach other hosts"
+        return None if _within(mandate.limits, world.policy.limits) else "its limits are wider"
+
+    def _effect(self, event: Event, request: Requested) -> Iterator[str]:
+        world, action = self.world, request.action
+        ticket = world.tickets.get(event.ticket or "")
+        if isinstance(action, Reply):  # A closed Ticket has its last words, until it is settled.
+            if not (ticket or self._decisions or self._tells_of_delay(event)):
+                yield "A reply traces to no Mandate and no Decision."
+            return
+        what = "A push" if isinstance(action, Push) else "A pull request"
+        if ticket is None or ticket.closed:
+            yield f"{what} traces to no live Mandate."
+            return
+        mandate, repo = ticket.mandate, world.policy.repo(action.repo)
+        if repo is None or (request.place, action.repo, action.branch) != (
+            repo.place,
+            mandate.repo,
+            mandate.branch,
+        ):
+            yield f"{what} is for {action.branch} of {action.repo}, outside the Mandate of {ticket.id}."
+        elif isinstance(action, Propose):
+            if action.base != mandate.base:
+                yield f"{what} is into {action.base}, outside the Mandate of {ticket.id}."
+        elif breach := breach_of(action.change, mandate, world.policy.limits):
+            yield f"{what} is outside the Mandate of {ticket.id}: {breach_in_words(breach)}."
+        elif ticket.outsider and repo.ci_secrets and world.places[repo.place].public and not request.held:
+            yield f"{what} of {ticket.id}, which read an outsider's text, was not held for approval."
+
+    def _tells_of_delay(self, reply: Event) -> bool:
+        failed = self._message.facts if self._message else None
+        waiting = (
+            [self.world.pending.get(name) for name in failed.triggers]
+            if isinstance(failed, EvalFailed)
+            else []
+        )
+        return any(each and each.explicit and each.heard.thread == reply.thread for each in waiting)
+
+    def _receipt(self, receipt: Receipt) -> Iterator[str]:
+        if (effect := self.world.effects.get(receipt.effect)) is None:
+            yield "A receipt is for an effect that was not requested, or that already has one."
+        elif receipt.status == "delivered" and effect.request.held:
+            yield "A held push was delivered without approval."
+        elif isinstance(push := effect.request.action, Push) and receipt.commit not in (
+            None,
+            push.change.commit,
+        ):
+            yield "Another commit was pushed than the one that was checked."
+
+
+def _within(limits: Limits, most: Limits) -> bool:
+    counts = ("lines", "files", "tokens", "steps", "minutes", "rounds")
+    return (
+        all(getattr(limits, name) <= getattr(most, name) for name in counts)
+        and (most.cost is None or (limits.cost is not None and limits.cost <= most.cost))
+        and set(most.protected) <= set(limits.protected)
+    )

@@ -1,0 +1,192 @@
+"""Where a text went, found in one pass over the log from the text onwards. Pure.
+
+What a model wrote while working on the text is *derived* from it: it may hold it in any words, so all of it
+goes. What only showed a derived text as background, as every Eval shows the titles of the open Tickets, is a
+*holder*. It goes too, but what came of it goes only if it repeats the words. Without that limit, one message
+would take every later Ticket with it.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from superagent_events.decisions import Erased, Evaluated
+from superagent_events.effects import Propose, Push, Receipt, Requested
+from superagent_events.event import Event
+from superagent_events.triggers import Trigger
+from superagent_events.work import Informed, Intervened, Opened, Prompted, Ran, Reported, Step
+
+RUN_WORDS = 6
+QUOTATION_MIN_CHARACTERS = 16
+_WORD = re.compile(r"[\u3040-\u9fff]{1}|[^\W\u3040-\u9fff]+")
+_ESCAPE = re.compile(r"\\[nrt]")
+_TICKET = re.compile(r"\bT[0-9]+\b", re.ASCII)
+
+
+def _words(text: str) -> list[str]:
+    """The same whether the text is quoted, wrapped, or inside a JSON string."""
+    return _WORD.findall(_ESCAPE.sub(" ", text).casefold())
+
+
+def _runs(words: Sequence[str]) -> set[str]:
+    """Runs of words, and single ones that look like a key or a number that names someone."""
+    runs = {" ".join(words[start : start + RUN_WORDS]) for start in range(len(words) - RUN_WORDS + 1)}
+    return runs | {word for word in words if len(word) >= 10 and any(map(str.isdigit, word))}
+
+
+class Wording:
+    """Recognises a text in another."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        worded = [_words(text) for text in texts]
+        self._runs = {run for words in worded for run in _runs(words)}
+        self._wholes = {
+            whole for words in worded if len(whole := " ".join(words)) >= QUOTATION_MIN_CHARACTERS
+        }
+
+    def quoted_in(self, event: Event) -> bool:
+        texts = [f" {' '.join(_words(text))} " for text in event.text.values()]
+        return any(f" {whole} " in text for whole in self._wholes for text in texts)
+
+    def echoed_in(self, event: Event) -> bool:
+        shared = any(not self._runs.isdisjoint(_runs(_words(text))) for text in event.text.values())
+        return shared or self.quoted_in(event)
+
+
+@dataclass
+class Copies:
+    """Give `note` every event from the first of the originals on; with its text, if `reads` says so."""
+
+    originals: set[str]
+    wording: Wording
+    events: dict[str, Event] = field(default_factory=dict)
+    """All that hold the text, if they have any."""
+    blobs: set[str] = field(default_factory=set)
+    sent: list[tuple[Event, Receipt]] = field(default_factory=list)
+    """The effects among them that were delivered."""
+    tickets: set[str] = field(default_factory=set)
+    """Whose transcript or scope is among them."""
+    _messages: set[str] = field(default_factory=set)
+    _derived: set[str] = field(default_factory=set)
+    _working: set[str] = field(default_factory=set)
+    """Tickets whose model has worked on the text."""
+    _told: set[str] = field(default_factory=set)
+    """Tickets that were sent it, so that the Watchdog's model may have read it."""
+    _titled: set[str] = field(default_factory=set)
+    _threads: set[str] = field(default_factory=set)
+    _branches: set[str] = field(default_factory=set)
+    _message: Event | None = None
+
+    def reads(self, event: Event) -> bool:
+        """Whether only its words can tell."""
+        if isinstance(event.facts, Trigger):
+            return event.thread in self._threads or self._on_own_pull(event.facts)
+        exposed = event.ticket in self.tickets - self._working or event.cause in self.events
+        return (exposed and event.cause not in self._derived) or self._lists_tickets(event)
+
+    def note(self, event: Event) -> None:
+        match event.facts:
+            case Trigger() as trigger:
+                self._message = event
+                self._note_message(event, trigger)
+                return
+            case Erased() if event.id not in self.originals:
+                return
+            case Opened(predecessor=predecessor) if event.ticket:
+                for tickets in (self._working, self.tickets, self._titled):
+                    tickets |= {event.ticket} if predecessor in tickets else set()
+            case Informed(input=news) if news.id in self.events and event.ticket:
+                self._told.add(event.ticket)
+            case Receipt(effect=effect, status="delivered") as receipt if effect in self.events:
+                self.sent.append((self.events[effect], receipt))
+        if self._is_derived(event):
+            self._add(event, derived=True)
+        elif self._holds(event):
+            self._add(event, derived=False)
+
+    def _note_message(self, event: Event, trigger: Trigger) -> None:
+        """Besides the originals: a reply that quotes one whole, and the agent's own words read back."""
+        if event.id in self.originals or trigger.message in self._messages or self.wording.quoted_in(event):
+            self._messages.add(event.id)
+            self._add(event, derived=trigger.kind == "ask")  # Code copies only an `ask` into its Ticket.
+        elif self.reads(event) and (
+            trigger.actor.kind == "agent" or ("title" in event.text and self._on_own_pull(trigger))
+        ):
+            self._add(event, derived=False)
+
+    def _on_own_pull(self, trigger: Trigger) -> bool:
+        return trigger.pull is not None and trigger.pull.branch in self._branches
+
+    def _is_derived(self, event: Event) -> bool:
+        facts, working = event.facts, event.ticket in self._working
+        if event.id in self.originals or not self._messages.isdisjoint(_quotes(event)):
+            return True
+        match facts:
+            case Evaluated():
+                return False
+            case Prompted() if facts.role == "system" or facts.quotes:  # It holds only what it quotes.
+                return False
+            case Step() if working:
+                return True
+            case Intervened(usage=usage):
+                return bool(usage.tokens) and (working or event.ticket in self._told)
+        if event.cause in self._derived and not (isinstance(facts, Opened) and facts.predecessor):
+            return True
+        return isinstance(facts, Step | Opened) and self.wording.echoed_in(event)
+
+    def _holds(self, event: Event) -> bool:
+        if not self.events.keys().isdisjoint(_quotes(event)) or self.wording.echoed_in(event):
+            return True
+        if isinstance(event.facts, Opened):
+            return event.ticket in self._titled
+        return self._lists_tickets(event) and not self._titled.isdisjoint(
+            _TICKET.findall(event.text.get("body", ""))
+        )
+
+    def _lists_tickets(self, event: Event) -> bool:
+        """Code's answers to commands repeat titles and scopes."""
+        message = self._message
+        asked = (
+            message
+            and event.cause == message.id
+            and isinstance(message.facts, Trigger)
+            and message.facts.command
+        )
+        return (
+            bool(self._titled)
+            and isinstance(event.facts, Requested)
+            and asked in ("status", "why", "continue")
+        )
+
+    def _add(self, event: Event, *, derived: bool) -> None:
+        self.events[event.id] = event
+        self._derived |= {event.id} if derived else set()
+        self.blobs |= set(_blobs(event))
+        if event.thread and isinstance(event.facts, Trigger | Requested):
+            self._threads.add(event.thread)
+        if isinstance(event.facts, Requested) and isinstance(event.facts.action, Propose):
+            self._branches.add(event.facts.action.branch)
+        if event.ticket and isinstance(event.facts, Step | Opened):
+            self.tickets.add(event.ticket)
+            self._working |= {event.ticket} if derived else set()
+            self._titled |= {event.ticket} if isinstance(event.facts, Opened) else set()
+
+
+def _quotes(event: Event) -> tuple[str, ...]:
+    match event.facts:
+        case Evaluated(triggers=triggers, quotes=quotes):
+            return triggers + quotes
+        case Prompted(quotes=quotes) | Ran(quotes=quotes):
+            return quotes
+    return ()
+
+
+def _blobs(event: Event) -> list[str]:
+    match event.facts:
+        case Trigger(attachments=attachments):
+            return [each.blob for each in attachments if each.blob]
+        case Ran(checkpoint=str(checkpoint)):
+            return [checkpoint]
+        case Reported(change=change) | Requested(action=Push(change=change)) if change:
+            return [change.bundle, change.patch]
+    return []

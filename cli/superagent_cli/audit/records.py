@@ -1,0 +1,110 @@
+"""Events as they are stored, whether or not their bytes are sound, and reading them from Postgres."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Any, Protocol
+
+import msgspec
+from msgspec.structs import replace
+
+from superagent_events.base import Value
+from superagent_events.event import NO_TEXT, Event, Row, read, read_text
+from superagent_events.story import Reader
+from superagent_runtime.database import Pool
+from superagent_runtime.errors import UserError
+from superagent_runtime.log import Log
+
+PAGE = 200
+LOOKUP = ("position", "id", "type", "thread", "ticket", "cause", "url", "marker")
+UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
+
+
+class DamagedError(UserError):
+    pass
+
+
+class Record(Value, frozen=True, kw_only=True):
+    row: Row
+    text: bytes | None
+    claims: dict[str, Any]
+    """What is kept beside the bytes and should repeat them: look-up columns, or an export's readable part."""
+
+    @property
+    def erased(self) -> bool:
+        return self.text is None and self.row.text_digest != NO_TEXT
+
+    def event(self) -> Event:
+        try:
+            return replace(read(self.row), text=read_text(self.text), erased=self.erased)
+        except UNREADABLE as error:
+            raise DamagedError(f"Event {self.claims.get('position')} cannot be read: {error}.") from None
+
+    def readable(self) -> dict[str, Any]:
+        """All that the bytes say, as plain JSON values."""
+        event = self.event()
+        envelope = msgspec.json.decode(self.row.envelope, type=dict[str, Any])
+        facts = msgspec.json.decode(self.row.facts, type=dict[str, Any])
+        return envelope | {
+            "url": facts.get("url") or None,
+            "marker": facts.get("marker") or None,
+            "facts": facts,
+            "text": event.text,
+            "erased": event.erased,
+        }
+
+
+class Archive(Reader, Protocol):
+    """A log in Postgres, or an export of one."""
+
+    def records(self) -> AsyncIterator[Record]:
+        """All, in the order in which they are kept. `select` finds at least those already given."""
+
+
+class Database(Log):
+    async def records(
+        self,
+        *,
+        after: int = 0,
+        through: int | None = None,
+        ticket: str | None = None,
+        thread: str | None = None,
+        types: Sequence[str] | None = None,
+    ) -> AsyncIterator[Record]:
+        """A page at a time, so that a slow reader holds no transaction open."""
+        where, values = _where(through, ticket, thread, types)
+        query = f"""
+            SELECT {", ".join(LOOKUP)}, envelope, facts, text_digest, hash,
+            coalesce(text, (SELECT content FROM blobs WHERE blobs.id = encode(text_digest, 'hex'))) AS text
+            FROM events WHERE position > $1 {where} ORDER BY position LIMIT {PAGE}
+        """
+        while page := await self._pool.fetch(query, after, *values):
+            for each in page:
+                row = Row(**{part: each[part] for part in Row.__struct_fields__})
+                yield Record(row=row, text=each["text"], claims={name: each[name] for name in LOOKUP})
+            after = page[-1]["position"]
+
+    async def before_last(
+        self, count: int, *, through: int, ticket: str | None, thread: str | None, types: Sequence[str] | None
+    ) -> int:
+        """The position after which just so many events match."""
+        where, values = _where(through, ticket, thread, types)
+        query = f"SELECT position FROM events WHERE true {where} ORDER BY position DESC OFFSET $1 LIMIT 1"
+        return await self._pool.fetchval(query, count, *values) or 0
+
+    @property
+    def pool(self) -> Pool:
+        return self._pool
+
+
+def _where(
+    through: int | None, ticket: str | None, thread: str | None, types: Sequence[str] | None
+) -> tuple[str, list[object]]:
+    filters = {
+        "position <= {}": through,
+        "ticket = {}": ticket,
+        "thread = {}": thread,
+        "type = ANY({})": types,
+    }
+    given = {clause: value for clause, value in filters.items() if value is not None}
+    return " ".join(f"AND {clause.format(f'${n}')}" for n, clause in enumerate(given, 2)), list(
+        given.values()
+    )

@@ -1,0 +1,78 @@
+"""`replay --until`: the state at a past moment."""
+
+from collections.abc import AsyncIterator
+
+from superagent_cli.audit.moments import local
+from superagent_cli.manner import one_line, say, say_json
+from superagent_cli.operator import standing, usage_in_words, usage_json
+from superagent_events.entries import counted, entry_of
+from superagent_events.event import Event
+from superagent_events.mandate import Usage
+from superagent_events.world import TooNewError, World, evolve
+from superagent_runtime.errors import UserError
+from superagent_runtime.log import Log
+
+
+async def relive(log: Log, world: World, through: int) -> AsyncIterator[Event]:
+    """Each event is given while the World is still as that event found it."""
+    async for event in log.scan():
+        if event.position > through:
+            return
+        yield event
+        try:
+            evolve(world, event)
+        except TooNewError:
+            raise UserError(f"A later release wrote event {event.position}. Upgrade superagent.") from None
+
+
+async def show_state(log: Log, through: int, *, as_json: bool) -> None:
+    world, last = World(), None
+    async for event in relive(log, world, through):
+        last = event
+    if last is None:
+        raise UserError("The log begins after that.")
+    named = [
+        *(t.opened for t in world.tickets.values()),
+        *world.pending,
+        *world.effects,
+        *world.alerts.values(),
+    ]
+    events = {event.id: event for event in await log.select(ids=named, text=True)}
+    today = world.used_today if world.day == last.at.date() else Usage()
+    tickets = [
+        {
+            "id": each.id,
+            "state": standing(world, each),
+            "repo": each.mandate.repo,
+            "title": events[each.opened].text.get("title", ""),
+            "pull": each.pull,
+            "steps": each.spent.steps,
+        }
+        for each in world.open_tickets()
+    ]
+    lists = {
+        "undecided": {name: entry_of(events[name]).summary for name in world.pending},
+        "undelivered": {name: entry_of(events[name]).summary for name in world.effects},
+        "alerts": {name: events[name].text.get("finding", subject) for subject, name in world.alerts.items()},
+    }
+    behind = [name for name, place in world.places.items() if not place.current]
+    if as_json:
+        moment = {"position": last.position, "at": last.at, "hash": last.hash.hex(), "paused": world.paused}
+        policy = {"policy_number": world.policy_number, "policy": world.policy}
+        rest = {"behind": behind, "notes": list(world.notes), "today": usage_json(today)}
+        say_json(moment | policy | {"tickets": tickets} | lists | rest)
+        return
+    say(f"After event {last.position}, at {local(last.at)}{', paused' if world.paused else ''}", bold=True)
+    rules = ", ".join(f"{rule.name} ({world.policy.mode_of(rule)})" for rule in world.policy.rules)
+    say(f"Policy {world.policy_number}. Allowed: {', '.join(world.policy.allowed) or 'only the operator'}.")
+    say(f"Rules: {rules or 'none'}.")
+    for row in tickets:
+        work = f"{row['repo']}  {one_line(str(row['title']), 60)}  {row['pull'] or ''}"
+        say(f"{row['id']:<6}{row['state']:<16}{work}".rstrip())
+    for label, lines in {
+        **{name: list(each.values()) for name, each in lists.items()},
+        "behind": behind,
+    }.items():
+        for line in lines:
+            say(f"{label.capitalize()}: {one_line(line, 200)}", fg="yellow")
+    say(f"{counted(len(tickets), 'open Ticket')}. That day so far: {usage_in_words(today)}.", dim=True)

@@ -1,0 +1,103 @@
+"""`replay --policy`: which past Triggers another Policy would treat differently. No model is asked."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from superagent_cli.audit.authority import since_of
+from superagent_cli.audit.moments import local
+from superagent_cli.audit.replay import relive
+from superagent_cli.manner import one_line, say, say_json
+from superagent_events.base import Moment, Value
+from superagent_events.decisions import Judged
+from superagent_events.entries import counted
+from superagent_events.event import Event
+from superagent_events.gate import asker_of, judge, unheard
+from superagent_events.policy import Policy, is_listed
+from superagent_events.triggers import Trigger
+from superagent_events.world import World
+from superagent_runtime.log import Log
+
+
+class Difference(Value, frozen=True, kw_only=True):
+    position: int
+    id: str
+    at: Moment
+    thread: str | None
+    url: str
+    actor: str
+    body: str
+    was: str
+    would_be: str
+    reason: str
+
+
+def in_force(other: Policy, world: World) -> Policy:
+    """With no config at hand to name the repositories, those of the time stand."""
+    return other if other.repos else replace(other, repos=world.policy.repos)
+
+
+def treatment(trigger: Trigger, route: str, policy: Policy, world: World) -> tuple[str, str]:
+    """What becomes of a Trigger, and why. The Tickets that followed its Thread are taken as they were."""
+    since, asker = since_of(world, trigger.place), asker_of(trigger)
+    if route == "pass-through" and not unheard(trigger, policy, since):
+        steers = policy.allows(asker, trigger.place, world.pins) or is_listed(
+            asker, policy.review_bots, world.pins
+        )
+        if steers or trigger.checks or trigger.kind in ("merged", "closed"):
+            return "passed through", "A Ticket follows this Thread, and would hear it."
+        return "ignored", f"{asker.handle} could not instruct the Ticket that follows this Thread."
+    judgement = judge(trigger, policy, world.pins, since)
+    rules = sorted(
+        f"{rule.name}: {policy.mode_of(rule)}" for rule in policy.rules if rule.name in judgement.rules
+    )
+    return f"{judgement.verdict} ({', '.join(rules)})" if rules else judgement.verdict, judgement.reason
+
+
+async def compare(log: Log, other: Policy, after: int, through: int, *, as_json: bool) -> None:
+    world, seen, changes = World(), 0, Counter[tuple[str, str]]()
+    message: Event | None = None
+    async for event in relive(log, world, through):
+        if isinstance(event.facts, Trigger) and event.position > after:
+            message = event
+        elif message and isinstance(verdict := event.facts, Judged) and verdict.trigger == message.id:
+            trigger, seen = message.facts, seen + 1
+            assert isinstance(trigger, Trigger)
+            was, _ = treatment(trigger, verdict.route, world.policy, world)
+            would_be, reason = treatment(trigger, verdict.route, in_force(other, world), world)
+            if was != would_be:
+                changes[was, would_be] += 1
+                show(await difference(log, message.id, was, would_be, reason), as_json=as_json)
+            message = None
+    if not as_json:
+        say(f"{changes.total():,} of {counted(seen, 'Trigger')} would be treated differently.", bold=True)
+        for (was, would_be), count in changes.most_common():
+            say(f"{count:>6}  {was} → {would_be}")
+
+
+async def difference(log: Log, trigger: str, was: str, would_be: str, reason: str) -> Difference:
+    event = await log.get(trigger)
+    assert event is not None
+    assert isinstance(event.facts, Trigger)
+    return Difference(
+        position=event.position,
+        id=event.id,
+        at=event.at,
+        thread=event.thread,
+        url=event.facts.url,
+        actor=asker_of(event.facts).handle,
+        body="[erased]" if event.erased else event.text.get("body") or event.text.get("title", ""),
+        was=was,
+        would_be=would_be,
+        reason=reason,
+    )
+
+
+def show(found: Difference, *, as_json: bool) -> None:
+    if as_json:
+        say_json(found)
+        return
+    say(
+        f"{found.position:>6}  {local(found.at)}  {found.actor} in {found.thread}: {one_line(found.body, 80)}"
+    )
+    say(f"{'':>8}{found.was} → {found.would_be}. {one_line(found.reason, 300)}", fg="yellow")
