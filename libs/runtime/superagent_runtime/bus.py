@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 
@@ -45,6 +46,12 @@ class _Reply(Value, frozen=True, kw_only=True):
     error: str | None = None
 
 
+def _inbox_prefix(url: str) -> str:
+    """A NATS user's answers arrive under its name, so that permissions can keep them from other users."""
+    user = re.match(r"(?:\w+://)?([A-Za-z0-9_-]+):[^@,]*@", url)
+    return f"_INBOX.{user[1]}" if user else "_INBOX"
+
+
 @contextlib.asynccontextmanager
 async def open_bus(url: str) -> AsyncIterator[Client]:
     """Waits for the server, and reconnects for ever."""
@@ -62,6 +69,7 @@ async def open_bus(url: str) -> AsyncIterator[Client]:
         reconnect_time_wait=0.5,
         ping_interval=10,
         error_cb=on_error,
+        inbox_prefix=_inbox_prefix(url),
     )
     try:
         version = client.connected_server_version
