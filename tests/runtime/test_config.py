@@ -1,11 +1,17 @@
+import asyncio
+import contextlib
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from superagent_runtime.config import load, parse
 from superagent_runtime.errors import UserError
 from superagent_runtime.prompts import Prompts
+from superagent_runtime.runtime import Setup
 from superagent_runtime.secrets import Secrets
+from superagent_runtime.tasks import cancel
 
 CLEAN = """\
 [github]
@@ -46,6 +52,10 @@ def read(text):
         ('"acme/shop"', '"github.com/acme/shop"'),
         ('"github:acme/shop"', '"https://github.com/acme/shop"'),
         ('"feishu:oc_5ad1"', '"oc_5ad1"'),
+        ("[github]", '[worker]\nslots = "4"\n[policy.daily]\ntokens = 2e8\n[github]'),
+        ("chats", 'ci-secrets = "True"\nchats'),
+        ("[[repos]]", 'api_url = "https://github.com/"\n[repos]'),
+        ("[github]", '[model]\nbase_url = "https://api.deepseek.com/chat/completions"\n[github]'),
         ('mode = "observe"', 'Mode = "Observe"'),
         ("[github]", '[model]\nbase_url = "https://api.deepseek.com/"\n[github]'),
     ],
@@ -58,18 +68,42 @@ def test_a_config_as_people_type_it_reads_like_a_clean_one(clean, typed):
     ("clean", "typed", "error"),
     [
         ("allowed", "alowed", "policy.alowed: unknown key. Did you mean `allowed`?"),
-        ("listen", "listens", r"policy.rules\[0\].listens: unknown key. Did you mean `listen`?"),
+        ("listen", "listens", r"line 16: policy.rules.listens: unknown key. Did you mean `listen`?"),
         ('"observe"', '"observing"', "policy.mode: must be one of .* Did you mean `observe`?"),
-        ('"observe"', "true", "policy.mode: Expected `str`, got `bool`"),
-        ('"observe"', "observe", "not valid TOML.*line 10"),
+        ('"observe"', "true", "line 10: policy.mode: must be one of"),
+        ('"observe"', "observe", "line 10: not valid TOML.*Text goes in quotes"),
         ("[[repos]]", "[[repo]]", "Did you mean `repos`?"),
-        ('account = "acme-agent"', "", "github: .*missing required field `account`"),
-        ('"acme/shop"', '"shop"', r"repos\[0\].name: expected owner/name"),
+        ('account = "acme-agent"', "", "line 1: github: needs `account`"),
+        ('"acme/shop"', '"shop"', "line 5: repos.name: expected owner/name"),
         ('"github:acme/shop"', '"github:acme/shoe"', r"listen: names a repository that is not in"),
         ('"github:alice"', '"alice, bob"', "policy.allowed: expected one name each"),
         ('name = "bugs"', 'name = "bugs"\nschedule = "weekly"', "not a cron expression"),
         ("[github]", '[model]\nbase_url = "api.x.com"\n[github]', "model.base_url: expected an http"),
-        ("[github]", "[worker]\nslots = 0\n[github]", "worker.slots: Expected `int` >= 1"),
+        ("[github]", "[worker]\nslots = 0\n[github]", "line 2: worker.slots: must be more than 0"),
+        ("[github]", "[worker]\nslots = 1.5\n[github]", "expected a whole number"),
+        ("[github]", "[worker]\njob_minutes = nan\n[github]", "expected a number"),
+        ("[github]", "[worker]\njob_minutes = 30m\n[github]", "no unit"),
+        ("[github]", f"[worker]\nslots = {'9' * 5000}\n[github]", "too long"),
+        ("[github]", f"{'a.' * 100_000}a = 1\n[github]", "nested too deeply"),
+        ("[github]", '[panel]\nlisten = "localhost:99999"\n[github]', "at most 65535"),
+        ("[github]", '[policy.limits]\nprotected = "deploy, infra"\n[github]', "expected a list"),
+        ("[github]", "[[github]]", r"expected a table, under one heading \[github\]"),
+        ("[github]", 'prompts = ""\n[github]', "line 1: prompts: is empty"),
+        ("[policy]\n", "", r"line 8: .*`allowed` belongs under \[policy\], but stands under \[\[repos\]\]"),
+        ("listen =", 'prompts = "x"\nlisten =', "`prompts` belongs above every heading"),
+        ('mode = "observe"', "ci_secrets = false", r"belongs under \[\[repos\]\]"),
+        ("[[policy.rules]]", "[[rules]]", r"line 12: .*Write it as \[\[policy.rules\]\]"),
+        ("[[policy.rules]]", "[policy]", "line 12: .*given twice"),
+        ("[policy]", '[[repos]]\nname = "Acme/Shop"\n[policy]', "line 9: repos.name: .* named twice"),
+        ("[policy]", '[[repos]]\nname = "notes"\ngit = ""\n[policy]', "line 10: repos.git: is empty"),
+        ("chats", "ci_secrets = False\nchats", "true or false, in lower case"),
+        ("chats", "env = { PYTHON = 3.10 }\nchats", "line 6: repos.env.PYTHON: expected text, in quotes"),
+        ('"observe"', "“observe”", "line 10: .*straight quotes"),
+        ('mode = "observe"', 'mode: "observe"', "key = value"),
+        ("Not a wish.'''", "", "Is a quote or bracket open"),
+        ('"acme/shop"', '"https://gitlab.com/acme/shop"', "is on gitlab.com, but github.api_url"),
+        ('"acme/shop"', '"https://github.com/acme/shop/tree/main"', "front page"),
+        ('"github:alice"', '"@write"', "everyone with write access is written github:write"),
         ("[github]", "[policy.daily]\ncost = 5\n[github]", "needs a `price`"),
         ("[github]", f"x = {'[' * 5000}\n[github]", "nested too deeply"),
         ("[github]", f"#{'x' * 300_000}\n[github]", "larger than 256 KiB"),
@@ -84,6 +118,10 @@ def test_a_wrong_config_is_refused_with_its_place(clean, typed, error):
 @pytest.mark.parametrize(
     "text",
     [
+        '[model]\nbase_url = "https://me:hunter2hunter2@host/v1"',
+        '[nats]\nurl = "nats://hunter2hunter2@host"',
+        '[postgres]\nurl = "postgres://me:x@hunter2hunter2@db/x"',
+        '[github]\naccount = "a"\n[[repos]]\nname = "https://me:hunter2hunter2@github.com/a/b"',
         '[model]\napi_key = "hunter2hunter2"',
         '[postgres]\nurl = "postgres://me:hunter2hunter2@db/x"',
         '[[repos]]\nname = "x"\ngit = "https://me:hunter2hunter2@host/x"',
@@ -101,6 +139,57 @@ def test_a_file_in_another_encoding_or_missing_is_named(tmp_path):
     (tmp_path / "superagent.toml").write_text(CLEAN, encoding="utf-16")
     with pytest.raises(UserError, match=r"superagent\.toml: the file is not UTF-8"):
         load(tmp_path / "superagent.toml")
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(st.integers(0, len(CLEAN)), st.integers(0, 30), st.text("[]{}=.,\"'#\\\n\r :/@~-0aA“", max_size=6))
+def test_any_slip_is_read_or_refused_and_never_crashes(at, cut, typed):
+    try:
+        config = read(CLEAN[:at] + typed + CLEAN[at + cut :])
+    except UserError as error:
+        assert str(error).startswith(("line ", "not valid TOML"))
+    else:
+        assert [repo.name for repo in config.policy.repos] == [repo.name for repo in config.repos]
+
+
+def test_numbers_in_env_and_a_forge_under_a_path_are_read():
+    config = read(
+        '[github]\naccount = "a"\napi_url = "https://example.com/git/api/v1"\n'
+        '[[repos]]\nname = "https://example.com/git/first.last/shop"\nenv = { PORT = 80, CI = true }'
+    )
+    assert (config.repos[0].name, config.repos[0].env) == ("first.last/shop", {"PORT": "80", "CI": "true"})
+
+
+@pytest.mark.parametrize("text", ["", "\ufeff\r\n", "# mode = 'off'\n"])
+def test_an_emptied_file_is_refused(tmp_path, text):
+    (tmp_path / "superagent.toml").write_text(text)
+    with pytest.raises(UserError, match="has no settings"):
+        load(tmp_path / "superagent.toml")
+
+
+def test_no_cut_of_a_file_loses_every_repository_or_person(tmp_path):
+    before, path = read(CLEAN).policy, tmp_path / "superagent.toml"
+    for length in range(len(CLEAN)):
+        path.write_text(CLEAN[:length])
+        with contextlib.suppress(UserError):
+            policy = load(path, before).policy
+            assert (policy.repos, policy.allowed) == (before.repos, before.allowed)
+
+    path.write_text("repos = []\n[policy]\nallowed = []")
+    assert load(path, before).policy.repos == ()
+
+
+async def test_a_half_saved_file_leaves_the_policy_in_force(tmp_path):
+    path = tmp_path / "superagent.toml"
+    path.write_text(CLEAN.partition("[policy]")[0])
+    setup = Setup(read(CLEAN), path)
+    watching = asyncio.create_task(setup.watch())
+    while not setup.error:  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    await cancel(watching)
+
+    assert "cut short" in setup.error
+    assert setup.config.policy.allowed == ("github:alice",)
 
 
 def test_paths_are_relative_to_the_file():

@@ -1,51 +1,90 @@
-"""Gives each name in a config its one spelling, and checks that the names refer to something."""
+"""Gives each name in a config its one spelling, and checks that the names refer to something.
 
+An error reads `PLACE: problem`, so that the config's reader can add the line.
+"""
+
+import os
 import re
 from datetime import UTC, datetime
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from cronsim import CronSim, CronSimError
 from msgspec.structs import replace
 
-from superagent_events.policy import Repo, Rule
+from superagent_events.policy import GROUPS, Repo, Rule
 from superagent_runtime.errors import UserError
 from superagent_runtime.settings import Config, RepoSettings
 
 _GITHUB_REPO = re.compile(
-    r"(?:\w+://[^/]+/|[\w.@-]+:|[\w-]+\.[\w.-]+/)?([\w-]+/[\w.-]+?)(?:\.git)?/*", re.ASCII
+    r"(?:https?://(?P<web>[^/]+)/(?:[\w.-]+/)*?|\w+://[^/]+/|[\w.@-]+:|(?P<bare>[\w-]+\.[\w.-]+)/)?"
+    r"(?P<name>\w[\w.-]*/[\w.-]+?)(?:\.git)?/*",
+    re.ASCII | re.IGNORECASE,
 )
+_PASSWORD = re.compile(r"://[^/@:]*:[^/]*@|[?&]password=")
 _GITHUB_LOGIN = re.compile(r"(?:https?://[^/]+/|@)?([\w.-]+(?:\[bot\])?)/?", re.ASCII)
 
 
 def tidy(config: Config, folder: Path) -> Config:
+    config = _addresses(config)
     repos = tuple(_repo(each, config, folder, f"repos[{n}]") for n, each in enumerate(config.repos))
     _unique([repo.name for repo in repos], "repos")
     _unique([rule.name for rule in config.policy.rules], "policy.rules")
-    for name, server in (("nats", config.nats), ("postgres", config.postgres)):
-        if server and re.search(r"://[^/@]*:[^/@]*@|password=", server.url):
-            raise UserError(
-                f"{name}.url: holds a password. Put the whole URL in SUPERAGENT_{name.upper()}_URL."
-            )
-    if config.policy.limits.cost is not None or config.policy.daily.cost is not None:
-        _require_prices(config)
-    config = replace(
-        config, repos=repos, model=replace(config.model, base_url=config.model.base_url.rstrip("/"))
-    )
-    if github := config.github:
-        account = _person(github.account, "github.account").removeprefix("github:").removesuffix("[bot]")
-        config = replace(config, github=replace(github, account=account, api_url=github.api_url.rstrip("/")))
-    if feishu := config.feishu:
-        config = replace(config, feishu=replace(feishu, api_url=feishu.api_url.rstrip("/")))
+    for name in ("limits", "daily"):
+        if getattr(config.policy, name).cost is not None:
+            _require_prices(config, f"policy.{name}.cost")
+    config = replace(config, repos=repos)
+    if config.feishu and not config.github and any(map(_is_bare_login, config.policy.allowed)):
+        raise UserError("policy.allowed: a person on Feishu is written feishu:ou_ID, not by name.")
     policy = replace(
         config.policy,
-        allowed=tuple(_person(name, "policy.allowed") for name in config.policy.allowed),
-        review_bots=tuple(_person(name, "policy.review_bots") for name in config.policy.review_bots),
+        allowed=tuple(person(name, "policy.allowed") for name in config.policy.allowed),
+        review_bots=tuple(person(name, "policy.review_bots") for name in config.policy.review_bots),
         open=tuple(_place(name, config, "policy.open") for name in config.policy.open),
         rules=tuple(_rule(rule, config, f"policy.rules[{n}]") for n, rule in enumerate(config.policy.rules)),
         repos=tuple(map(_in_policy, repos)),
     )
     return replace(config, policy=policy)
+
+
+def _addresses(config: Config) -> Config:
+    for name, server in (("nats", config.nats), ("postgres", config.postgres)):
+        if server and (_PASSWORD.search(server.url) or (name == "nats" and "@" in server.url)):
+            raise UserError(
+                f"{name}.url: holds a password. Put the whole URL in SUPERAGENT_{name.upper()}_URL,"
+                f" and remove [{name}]."
+            )
+        if server and not server.url:
+            raise UserError(f"{name}.url: is empty. For a private server, remove [{name}].")
+    for name in ("panel.listen", "github.webhook", "feishu.webhook"):
+        table, key = name.split(".")
+        if int((getattr(getattr(config, table), key, None) or "0").rpartition(":")[2]) > 65_535:
+            raise UserError(f"{name}: a port is at most 65535.")
+    model = replace(config.model, base_url=base_url(config.model.base_url, "model.base_url"))
+    if github := config.github:
+        account = login(github.account, "github.account").removesuffix("[bot]")
+        github = replace(github, account=account, api_url=base_url(github.api_url, "github.api_url"))
+    if feishu := config.feishu:
+        feishu = replace(feishu, api_url=base_url(feishu.api_url, "feishu.api_url"))
+    return replace(config, model=model, github=github, feishu=feishu)
+
+
+def base_url(typed: str, where: str) -> str:
+    """Without the ending that people copy along from a provider's examples."""
+    if re.match(r"\w+://[^/]*@", typed):
+        raise UserError(f"{where}: holds a user or password. Secrets go in the environment.")
+    if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?(/[^\s?#]*)?", typed):
+        raise UserError(f"{where}: expected an http:// or https:// URL, with no ? or #.")
+    url = typed.rstrip("/").removesuffix("/chat/completions").removesuffix("/open-apis")
+    return "https://api.github.com" if _site(url) == "github.com" else url
+
+
+def _site(address: str) -> str:
+    """The same for a forge's pages and its API."""
+    return re.sub(r"\A(\w+://)?([^/]*@)?(api\.|www\.)?|[:/].*", "", address.lower())
+
+
+def path_in(folder: Path, typed: str) -> Path:
+    return folder / os.path.expanduser(typed)
 
 
 def _in_policy(repo: RepoSettings) -> Repo:
@@ -56,27 +95,29 @@ def _in_policy(repo: RepoSettings) -> Repo:
 def _repo(repo: RepoSettings, config: Config, folder: Path, where: str) -> RepoSettings:
     chats = tuple(_chat(chat, f"{where}.chats") for chat in repo.chats)
     repo = replace(repo, chats=chats, hosts=tuple(_host(host, f"{where}.hosts") for host in repo.hosts))
+    if not all(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) for name in repo.env):
+        raise UserError(f"{where}.env: a variable's name has only letters, digits and _.")
     if repo.git is None:
         if config.github is None:
             raise UserError(f"{where}: needs a [github] section, or `git` if it is a plain repository.")
-        return replace(repo, name=_github_repo(repo.name, f"{where}.name"))
+        return replace(repo, name=github_repo(repo.name, config.github.api_url, f"{where}.name"))
+    if not repo.git:
+        raise UserError(f"{where}.git: is empty. Give a path or a URL, or remove it.")
     if not re.fullmatch(r"\w[\w./-]*", repo.name) or repo.name.lower() in ("operator", "schedule"):
         raise UserError(
             f"{where}.name: use letters, digits and . _ - / only, and not `operator` or `schedule`."
         )
-    if re.search(r"://[^/@]*:[^/@]*@", repo.git):
+    if _PASSWORD.search(repo.git):
         raise UserError(f"{where}.git: holds a password. Use SSH or a git credential helper.")
     remote = re.match(r"\w+://|[\w.@-]+:", repo.git)
-    return replace(
-        repo, name=repo.name.lower(), git=repo.git if remote else str(folder / Path(repo.git).expanduser())
-    )
+    return replace(repo, name=repo.name.lower(), git=repo.git if remote else str(path_in(folder, repo.git)))
 
 
 def _rule(rule: Rule, config: Config, where: str) -> Rule:
     rule = replace(
         rule,
         listen=tuple(_place(name, config, f"{where}.listen") for name in rule.listen),
-        bots=tuple(_person(name, f"{where}.bots") for name in rule.bots),
+        bots=tuple(person(name, f"{where}.bots") for name in rule.bots),
         repo=rule.repo and repo_named(rule.repo, config, f"{where}.repo"),
     )
     if not rule.when or not (rule.listen or rule.schedule):
@@ -95,17 +136,28 @@ def _rule(rule: Rule, config: Config, where: str) -> Rule:
 def repo_named(typed: str, config: Config, where: str) -> str:
     """The configured repository that a person means."""
     match = _GITHUB_REPO.fullmatch(typed)
-    for name in (typed.lower(), match[1].lower() if match else ""):
+    for name in (typed.lower(), match["name"].lower() if match else ""):
         if config.repo(name):
             return name
     names = ", ".join(repo.name for repo in config.repos) or "none"
     raise UserError(f"{where}: names a repository that is not in [[repos]] ({names}).")
 
 
-def _github_repo(typed: str, where: str) -> str:
-    if match := _GITHUB_REPO.fullmatch(typed):
-        return match[1].lower()
-    raise UserError(f"{where}: expected owner/name, or the repository's URL.")
+def github_repo(typed: str, api_url: str, where: str) -> str:
+    if _PASSWORD.search(typed):
+        raise UserError(f"{where}: holds a password. Write owner/name.")
+    match = _GITHUB_REPO.fullmatch(typed)
+    site = match and (match["web"] or match["bare"])
+    if match and site and _site(site) != _site(api_url):
+        raise UserError(
+            f"{where}: is on {_site(site)}, but github.api_url is on {_site(api_url)}."
+            " Set that, or `git` if it is a plain repository."
+        )
+    # Gitea may live under a path. Any other path before the name means a page inside a repository.
+    root = re.sub(r"\A\w+://[^/]+|/api/v[0-9]+\Z", "", api_url)
+    if not match or (match["web"] and typed[match.end("web") : match.start("name")] != f"{root}/"):
+        raise UserError(f"{where}: expected owner/name, or the URL of the repository's front page.")
+    return match["name"].lower()
 
 
 def _split(typed: str) -> tuple[str, str]:
@@ -115,13 +167,26 @@ def _split(typed: str) -> tuple[str, str]:
     return "feishu" if re.match(r"o[uc]_", typed) else "github", typed
 
 
-def _person(typed: str, where: str) -> str:
+def person(typed: str, where: str) -> str:
     source, name = _split(typed)
     if source == "feishu" and re.fullmatch(r"(ou|cli)_\w+", name):
         return f"feishu:{name}"
     if source == "github" and (match := _GITHUB_LOGIN.fullmatch(name)):
-        return f"github:{match[1].lower()}"
+        listed = f"github:{match[1].lower()}"
+        if listed in GROUPS and (_is_bare_login(typed) or name != match[1]):
+            raise UserError(f"{where}: everyone with write access is written {listed}, and in no other way.")
+        return listed
     raise UserError(f"{where}: expected one name each, such as github:LOGIN, github:write or feishu:ou_ID.")
+
+
+def login(typed: str, where: str) -> str:
+    if match := _GITHUB_LOGIN.fullmatch(_split(typed)[1]):
+        return match[1].lower()
+    raise UserError(f"{where}: expected a login, such as acme-agent.")
+
+
+def _is_bare_login(typed: str) -> bool:
+    return _split(typed) == ("github", typed)
 
 
 def _chat(typed: str, where: str) -> str:
@@ -137,19 +202,19 @@ def _place(typed: str, config: Config, where: str) -> str:
 
 
 def _host(typed: str, where: str) -> str:
-    host = (urlsplit(typed).netloc if "://" in typed else typed.rstrip("/")).lower()
+    host = (typed.partition("://")[2].partition("/")[0] or typed.rstrip("/")).lower()
     if not re.fullmatch(r"((\*\.)?[\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?", host):
         raise UserError(f"{where}: expected host, host:port or *.domain.")
     return host
 
 
 def _unique(names: list[str], where: str) -> None:
-    if len(set(names)) < len(names):
-        raise UserError(f"{where}: `{max(set(names), key=names.count)}` is named twice.")
+    first: dict[str, int] = {}
+    for index, name in enumerate(names):
+        if first.setdefault(name, index) != index:
+            raise UserError(f"{where}[{index}].name: `{name}` is named twice.")
 
 
-def _require_prices(config: Config) -> None:
+def _require_prices(config: Config, where: str) -> None:
     if config.model.price is None or (config.model.router and config.model.router.price is None):
-        raise UserError(
-            "policy: a limit on `cost` needs a `price` for each model, or it could never be reached."
-        )
+        raise UserError(f"{where}: needs a `price` for each model, or it could never be reached.")
