@@ -1,0 +1,108 @@
+"""`doctor`: runs every check at once, and shows what they found."""
+
+import asyncio
+import importlib
+import shutil
+import textwrap
+from collections.abc import AsyncIterator, Awaitable
+from pathlib import Path
+
+import typer
+from msgspec.structs import replace
+
+from superagent_cli.installation import DEFAULT_CONFIG, Installation, configured
+from superagent_cli.manner import FAILED, plain, say, say_json
+from superagent_cli.sessions import services_for
+from superagent_cli.setting_up import rehearsal, servers
+from superagent_runtime.doctor import Finding
+from superagent_runtime.errors import UserError, describe
+from superagent_runtime.secrets import Secrets
+from superagent_runtime.tasks import cancel
+
+_SUBJECT_WIDTH = 18
+
+
+async def doctor(
+    config: Path | None, state_dir: Path | None, seconds: float, *, rehearse: bool, as_json: bool
+) -> int:
+    secrets, findings = Secrets(), []
+    async for found in _examine(config, state_dir, seconds, rehearse=rehearse):
+        fix = found.fix and secrets.mask(found.fix)
+        findings.append(
+            Finding(subject=secrets.mask(found.subject), detail=secrets.mask(found.detail), fix=fix)
+        )
+        if not as_json:
+            _show(findings[-1])
+    failures = sum(each.fix is not None for each in findings)
+    if as_json:
+        say_json({"ok": not failures, "findings": findings})
+    elif failures:
+        say(f"\n{failures} of {len(findings)} checks failed.", fg="red", bold=True)
+    else:
+        say(f"\nAll is well.{'' if rehearse else ' --rehearse also tries setup and check.'}", bold=True)
+    return FAILED if failures else 0
+
+
+async def _examine(
+    config: Path | None, state_dir: Path | None, seconds: float, *, rehearse: bool
+) -> AsyncIterator[Finding]:
+    try:
+        installation = configured(config, state_dir)
+    except UserError as error:
+        yield Finding(subject="Config", detail=str(error), fix="Do as that says; the other checks need it.")
+        return
+    yield Finding(subject="Config", detail=f"{config or DEFAULT_CONFIG} is sound.")
+    checks = _checks(installation, seconds)
+    tasks = [asyncio.create_task(bounded(subject, check, seconds)) for subject, check in checks.items()]
+    try:
+        for task in tasks:
+            for finding in await task:
+                yield finding
+    finally:
+        await cancel(*tasks)
+    settings = installation.setup.config
+    for repo in settings.repos if rehearse else ():  # One by one, as each may take a sandbox's full memory.
+        longest = seconds + 3 * 60 * settings.worker.job_minutes
+        say(f"Rehearsing {repo.name}…", err=True, dim=True)
+        for finding in await bounded(repo.name, rehearsal.rehearse(installation, repo), longest):
+            yield finding
+
+
+def _checks(installation: Installation, seconds: float) -> dict[str, Awaitable[list[Finding]]]:
+    config = installation.setup.config
+    # The client tries three times, and a silent model must leave time for the checks that follow it.
+    model = replace(config.model, timeout_seconds=min(config.model.timeout_seconds, seconds / 4))
+    names = sorted({*services_for(config), "panel"}, key=lambda name: (not name.startswith("source"), name))
+    modules = {name: importlib.import_module(f"superagent_{name.replace('-', '_')}.doctor") for name in names}
+    arguments = replace(config, model=model), installation.secrets, installation.state_dir / "cache"
+    return {
+        "State": servers.state(installation),
+        "NATS": servers.nats_server(installation),
+        "Postgres": servers.postgres_server(installation),
+    } | {name: module.check(*arguments) for name, module in modules.items()}
+
+
+async def bounded(subject: str, check: Awaitable[list[Finding]], seconds: float) -> list[Finding]:
+    """A check that hangs or breaks is one failure, and hides no other."""
+    try:
+        async with asyncio.timeout(seconds):
+            return await check
+    except TimeoutError:
+        fix = "Check that this machine reaches what it uses. If that is only slow, give a longer --timeout."
+        return [Finding(subject=subject, detail=f"Its checks did not end within {seconds:g} s.", fix=fix)]
+    except Exception as error:
+        fix = "Remove that cause, and run doctor again."
+        return [Finding(subject=subject, detail=f"It could not be checked: {describe(error)}", fix=fix)]
+
+
+def _show(finding: Finding) -> None:
+    mark = typer.style("FAIL", fg="red", bold=True) if finding.fix else typer.style("ok  ", fg="green")
+    subject, indent = plain(finding.subject), "\n" + " " * (_SUBJECT_WIDTH + 7)
+    width = max(40, shutil.get_terminal_size((1000, 0)).columns - len(indent))
+    lines = [
+        part
+        for line in plain(finding.detail + (f"\nFix: {finding.fix}" if finding.fix else "")).splitlines()
+        for part in textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False)
+    ]
+    gap = indent if len(subject) > _SUBJECT_WIDTH else " "
+    typer.echo(f"{mark}  {subject:<{_SUBJECT_WIDTH}}{gap}{indent.join(lines)}")

@@ -1,0 +1,93 @@
+"""Getting one answer: from its flag, from a person at a terminal, or by default."""
+
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+import typer
+
+from superagent_cli.manner import one_line, plain, say
+from superagent_runtime.errors import UserError
+
+T = TypeVar("T")
+
+NONE = "none"
+LISTED_MAX = 30
+
+
+class Questions:
+    def __init__(self, given: Mapping[str, str | list[str] | None], *, yes: bool) -> None:
+        """`given` is by flag. A list reads as its items on lines of their own."""
+        self.given = {
+            flag: value if isinstance(value, str) else "\n".join(value)
+            for flag, value in given.items()
+            if value is not None and value != []
+        }
+        self._yes = yes
+        self.live = not yes and sys.stdin is not None and sys.stdin.isatty()
+
+    def ask(self, flag: str, question: str, default: str | None, read: Callable[[str], T]) -> T:
+        """`read` raises UserError for an answer that will not do, and a person is then asked again."""
+        if flag in self.given or not self.live:
+            answer = self.given.get(flag, default if self._yes else None)
+            if answer is None and default is not None:
+                raise UserError(f"There is no terminal to ask on. Give {flag}, or --yes for the defaults.")
+            if answer is None:
+                raise UserError(f"Give {flag}, as no answer was found for: {question}.")
+            try:
+                return read(answer.strip())
+            except UserError as error:
+                raise UserError(f"{flag}: {error}") from None
+        while True:
+            try:
+                return read(typer.prompt(plain(question), default=default and plain(default)).strip())
+            except UserError as error:
+                say(f"  {error}", fg="red")
+
+    def pick(
+        self, flag: str, question: str, names: Mapping[str, str], default: str | None, prefix: str
+    ) -> dict[str, str]:
+        """Some of `names`, which is by id, each by its number, name or id. Ids start with `prefix`."""
+        if self.live and flag not in self.given:
+            for number, name in enumerate(list(names.values())[:LISTED_MAX], 1):
+                say(f"  {number:>2}  {one_line(name, 60)}")
+            if len(names) > LISTED_MAX:
+                say(f"      and {len(names) - LISTED_MAX} more, which you can give by name")
+        numbered = self.live and flag not in self.given
+
+        def read(answer: str) -> dict[str, str]:
+            whole = answer.casefold() in (name.casefold() for name in names.values())
+            words = [answer] if whole else re.split(r"\n" if flag in self.given else "[,，]", answer)
+            ids = [_one(word.strip(), names, prefix, numbered) for word in words if optional(word.strip())]
+            return {each: names.get(each, "") for each in ids}
+
+        return self.ask(flag, question, default, read)
+
+    def confirm(self, question: str) -> bool:
+        """Only a person can say yes."""
+        return self.live and typer.confirm(plain(question))
+
+    def secret(self, question: str) -> str:
+        return str(typer.prompt(question, "", hide_input=True, show_default=False)) if self.live else ""
+
+
+def _one(word: str, names: Mapping[str, str], prefix: str, numbered: bool) -> str:
+    source, _, start = prefix.partition(":")
+    if match := re.fullmatch(rf"(?:{source}:)?({start}\w+)", word):
+        return f"{source}:{match[1]}"
+    if numbered and re.fullmatch("[0-9]{1,6}", word) and 0 < int(word) <= len(names):
+        return list(names)[int(word) - 1]
+    found: Sequence[str] = [
+        id for id, name in names.items() if name.casefold() == word.lstrip("@").casefold()
+    ]
+    if len(found) > 1:
+        raise UserError(f"Several are called {word}. Give one of {', '.join(found)}.")
+    if not found:
+        known = one_line(", ".join(names.values()), 300)
+        raise UserError(f"Give an id that starts with {start}{f', or one of: {known}' if known else ''}.")
+    return found[0]
+
+
+def optional(answer: str) -> str:
+    return "" if answer.lower() == NONE else answer

@@ -1,0 +1,66 @@
+"""What `superagent doctor` checks for the Router: that the Policy leaves it work, and its own model."""
+
+import contextlib
+import json
+from pathlib import Path
+
+from superagent_router.evals.tools import TOOLS
+from superagent_runtime.doctor import Finding
+from superagent_runtime.model import KEY, Model, ModelError, lighter
+from superagent_runtime.prompts import Prompts
+from superagent_runtime.secrets import Secrets
+from superagent_runtime.settings import Config
+from superagent_runtime.tools import BadCallError, Toolbox
+
+_THANKS = {"number": 1, "marked": "request", "author": "doctor", "standing": "allowed", "text": "Thanks!"}
+
+
+async def check(config: Config, secrets: Secrets, state_dir: Path) -> list[Finding]:
+    """The Worker's checks cover the key, and the model if there is only one."""
+    own_model = config.model.router and secrets.get(KEY)
+    return [_policy(config), *([await _model(config, secrets)] if own_model else [])]
+
+
+def _policy(config: Config) -> Finding:
+    policy, subject = config.policy, "Policy"
+    if not config.repos:
+        return Finding(subject=subject, detail="There is no repository.", fix="Add a [[repos]] table.")
+    named = (*policy.allowed, *policy.open, *(place for rule in policy.rules for place in rule.listen))
+    for source in ("github", "feishu"):
+        mentioned = any(name.startswith(f"{source}:") for name in named)
+        if getattr(config, source) and not mentioned:
+            fix = "Add yourself to policy.allowed."
+            return Finding(subject=subject, detail=f"Nobody may ask on {source}.", fix=fix)
+        if mentioned and not getattr(config, source):
+            fix = f"Add a [{source}] table, or remove those names."
+            return Finding(subject=subject, detail=f"It has names on {source}, which is not set up.", fix=fix)
+    if config.github and (own := f"github:{config.github.account}") in policy.allowed:
+        fix = "List people's own logins in policy.allowed, and give the agent an account of its own."
+        if config.github.app_id is None:
+            return Finding(subject=subject, detail=f"{own} is the agent, which ignores itself.", fix=fix)
+    who = (
+        ", ".join((*policy.allowed, *(f"anyone in {place}" for place in policy.open))) or "only the operator"
+    )
+    return Finding(subject=subject, detail=f"May ask: {who}. Rules: {len(policy.rules)}, mode {policy.mode}.")
+
+
+async def _model(config: Config, secrets: Secrets) -> Finding:
+    """One small Eval, with the real prompt and tools."""
+    subject, settings, prompts = "router's model", lighter(config.model), Prompts(config.prompts)
+    toolbox = Toolbox(TOOLS, prompts, "router-tools")
+    empty = dict.fromkeys(("repos", "rules", "notes", "tickets", "earlier"), ())
+    batch = prompts.render("router-batch/batch", **empty, place="doctor", new=[json.dumps(_THANKS)])
+    asked = [{"role": "system", "content": prompts.render("router")}, {"role": "user", "content": batch}]
+    fix = "Name a model that calls tools in model.router.name, or remove [model.router]."
+    try:
+        async with contextlib.aclosing(Model(secrets)) as model:
+            turn = await model.complete(settings, asked, toolbox.specs)
+        decisions = [toolbox.read(call) for call in turn.calls]
+    except ModelError as error:
+        shared = f"Check {KEY}, the account's balance and model.base_url."
+        return Finding(subject=subject, detail=str(error), fix=fix if error.cause == "refused" else shared)
+    except BadCallError as error:
+        return Finding(subject=subject, detail=f"{settings.name} made a faulty call. {error}", fix=fix)
+    if not decisions:
+        return Finding(subject=subject, detail=f"{settings.name} answers, but did not call a tool.", fix=fix)
+    return Finding(subject=subject, detail=f"{settings.name} answers and calls tools.")
