@@ -101,7 +101,7 @@ class Verification:
                 yield f"Its look-up fields differ from its stored bytes: {', '.join(wrong)}."
         for anchor in self.anchors:
             if anchor.position == event.position and not event.hash.hex().startswith(anchor.hash):
-                yield "Its hash is not the anchor's. The log was rewritten at or before it, or is another log."
+                yield "Its hash is not the anchor's. The log was rewritten up to here, or is another log."
 
     def _count(self, event: Event) -> None:
         self.position, self.hash = event.position, event.hash

@@ -10,7 +10,7 @@ from superagent_events.event import Draft
 from superagent_events.mandate import Usage
 from superagent_events.ticket import Ticket
 from superagent_events.work import Intervened, Prompted, Ran
-from superagent_runtime.model import Model, ModelError
+from superagent_runtime.model import Model
 from superagent_runtime.runtime import Runtime
 from superagent_runtime.tasks import Crew, complain
 from superagent_watchdog.deeds import Deeds
@@ -98,16 +98,16 @@ class Patrol:
         )
 
     async def _review(self, ticket: Ticket, trail: Trail) -> None:
-        await self._runtime.live.sync()
+        """After any failure the next try waits its turn, since each may cost a model call."""
         try:
+            await self._runtime.live.sync()
             found = await review(self._runtime, self._model, ticket, after=trail.judged)
-        except ModelError as error:
+            finding = Finding(found.pattern, found.evidence)
+            await self._judge(ticket, finding, seen=trail, reason=found.reason, usage=found.usage)
+        except Exception as error:
             complain(f"reviewing {ticket.id}", error)
             minutes = self._runtime.config.watchdog.review_minutes
             await self._runtime.live.until(lambda _: not self._trail(ticket), seconds=minutes * 60)
-            return
-        finding = Finding(found.pattern, found.evidence)
-        await self._judge(ticket, finding, seen=trail, reason=found.reason, usage=found.usage)
 
     async def _judge(
         self,
