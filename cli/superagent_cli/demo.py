@@ -18,6 +18,7 @@ from superagent_cli.narration import headlines
 from superagent_cli.sessions import run_services, services_for
 from superagent_events.decisions import Decided
 from superagent_events.work import Ran
+from superagent_panel.service import sign_in_link
 from superagent_runtime import config as config_file
 from superagent_runtime.errors import UserError
 from superagent_runtime.runtime import Runtime, Setup
@@ -81,6 +82,7 @@ async def _present(runtime: Runtime, stage: Stage, folder: Path, *, stay: bool) 
         bold=True,
     )
     if stay:
+        say(f"The panel is open: {await sign_in_link(runtime)}")
         say(f"Why it did that: superagent why T1 --state-dir {folder}")
         say("Ctrl-C ends the demo.", dim=True)
         await asyncio.Event().wait()

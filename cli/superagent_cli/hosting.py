@@ -1,6 +1,7 @@
 """`up` and `serve`."""
 
 import contextlib
+import logging
 from collections.abc import AsyncIterator
 
 from superagent_cli.installation import Installation
@@ -31,14 +32,19 @@ async def up(installation: Installation) -> None:
 
 
 async def _report(runtime: Runtime, installation: Installation) -> None:
+    from superagent_panel.service import sign_in_link  # Slow to import, and `serve` does without it.
+
     await runtime.ready()
     watched = [repo.name for repo in runtime.config.repos] + (["Feishu"] if runtime.config.feishu else [])
     say(f"superagent is up, for {', '.join(watched) or 'no repository yet'}. Ctrl-C stops it.", bold=True)
+    say(f"Panel: {await sign_in_link(runtime)}")
     say(f"State: {installation.state_dir}", dim=True)
+    if runtime.live.world.paused:
+        say("It is paused. `superagent status` tells more, and `superagent resume` goes on.", fg="yellow")
     await forever("reporting", lambda: narrate(runtime))
 
 
-async def serve(installation: Installation, name: str) -> None:
+async def serve(installation: Installation, name: str, health: str | None) -> None:
     nats_url, postgres_url = installation.own_servers()
     if not (nats_url and postgres_url):
         raise UserError(
@@ -47,5 +53,16 @@ async def serve(installation: Installation, name: str) -> None:
         )
     if name not in services_for(installation.setup.config):
         raise UserError(f"{name} needs a [{name.removeprefix('source-')}] section in the config.")
-    async with connect(installation, Servers(nats_url, postgres_url)) as runtime:
-        await run_services(runtime, [name])
+    runtimes: list[Runtime] = []
+
+    async def run() -> None:
+        async with connect(installation, Servers(nats_url, postgres_url)) as runtime:
+            runtimes.append(runtime)
+            logging.getLogger("superagent").info("%s is starting, as %s.", name, runtime.instance)
+            await run_services(runtime, [name])
+
+    if health is None:
+        return await run()
+    from superagent_cli.probes import serve_probes
+
+    return await together(run(), serve_probes(health, lambda: next(iter(runtimes), None)))

@@ -3,7 +3,6 @@
 import logging
 import re
 import signal
-import sys
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -58,25 +57,13 @@ def say_json(value: object) -> None:
     typer.echo(_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
 
 
-class _Masked(logging.Formatter):
-    def __init__(self) -> None:
-        from superagent_runtime.secrets import Secrets
-
-        super().__init__("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S")
-        self._secrets = Secrets()
-
-    def format(self, record: logging.LogRecord) -> str:
-        return plain(self._secrets.mask(super().format(record)))
-
-
-def run(work: Coroutine[Any, Any, T], *, level: int = logging.WARNING) -> T:
+def run(work: Coroutine[Any, Any, T], *, level: int = logging.WARNING, json_logs: bool = False) -> T:
     """Ctrl-C and SIGTERM cancel the work, which then cleans up. A second one ends the process."""
     import asyncio
 
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Masked())
-    logging.basicConfig(handlers=[handler], level=logging.WARNING)
-    logging.getLogger("superagent").setLevel(level)
+    from superagent_cli.logs import start_logging
+
+    start_logging(level, as_json=json_logs)
     endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
     async def main() -> T:

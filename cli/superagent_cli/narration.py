@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 from superagent_cli.manner import one_line, say
 from superagent_events.base import Facts
-from superagent_events.decisions import Decided, Judged
+from superagent_events.decisions import Ahead, Decided, Judged, Paused
 from superagent_events.effects import Receipt, Reply, Requested
 from superagent_events.event import Event
 from superagent_events.policy import PolicyChanged
@@ -14,7 +14,19 @@ from superagent_events.work import ChangeRefused, Closed, Intervened, Opened, Ra
 from superagent_runtime.follow import follow
 from superagent_runtime.runtime import Runtime
 
-_TOLD = (PolicyChanged, Judged, Decided, Opened, Reported, ChangeRefused, Intervened, Receipt, Closed)
+_TOLD = (
+    PolicyChanged,
+    Paused,
+    Ahead,
+    Judged,
+    Decided,
+    Opened,
+    Reported,
+    ChangeRefused,
+    Intervened,
+    Receipt,
+    Closed,
+)
 
 
 def headline(event: Event) -> str | None:
@@ -27,6 +39,12 @@ def headline(event: Event) -> str | None:
             return reason
         case Decided(decision="would-accept", rule=rule):
             return f"the rule {rule} would accept this, but only observes: {text.get('title', '')}"
+        case Ahead(written_at=at):
+            return (
+                f"a post of {at:%Y-%m-%d %H:%M} UTC is not in this log; `superagent status` sums up the gap"
+            )
+        case Paused(paused=paused):
+            return "paused" if paused else "resumed"
         case Opened(mandate=mandate):
             return f"opened for {mandate.requester.handle} on {mandate.repo}: {text.get('title', '')}"
         case Ran():

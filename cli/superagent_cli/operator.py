@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from superagent_cli.installation import Installation
@@ -65,17 +66,30 @@ async def status(installation: Installation, *, as_json: bool) -> None:
             "undecided": len(world.pending),
             "alerts": alerts,
         }
-        say_json(summary | {"tickets": rows, "today": usage_json(today)})
+        say_json(summary | {"gap": world.gap, "tickets": rows, "today": usage_json(today)})
         return
-    for trouble in (
-        ["Not running."] * (not running) + ["Paused: `superagent resume` goes on."] * world.paused + alerts
-    ):
+    for trouble in [*_troubles(world, running=running), *alerts]:
         say(trouble, fg="yellow")
     for each in tickets:
         work = f"{each.mandate.repo}  {one_line(titles[each.opened], 60)}  {each.pull or ''}"
         say(f"{each.id:<6}{standing(world, each):<16}{work}".rstrip())
     undecided = f", and {len(world.pending)} undecided messages" if world.pending else ""
     say(f"Open Tickets: {len(rows)}{undecided}. Today: {usage_in_words(today)}.", dim=True)
+
+
+def _troubles(world: World, *, running: bool) -> Iterator[str]:
+    if not running:
+        yield "Not running."
+    elif behind := [name for name, place in world.places.items() if not place.current]:
+        yield f"Catching up with {one_line(', '.join(behind))}."
+    if gap := world.gap:
+        yield (
+            f"The log lacks {gap.posts} of the agent's own posts, made from {gap.first:%Y-%m-%d %H:%M} to"
+            f" {gap.last:%Y-%m-%d %H:%M} UTC. What they answered will not be done again."
+            " `superagent log --type restore.post_found` lists them."
+        )
+    if world.paused:
+        yield "Paused. `superagent resume` goes on."
 
 
 def usage_in_words(usage: Usage) -> str:

@@ -1,5 +1,6 @@
 """Finding the programs that superagent runs, or saying how to get them."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -48,6 +49,13 @@ def find_postgres(data: Path) -> Path:
     if max(versions, default=0) < 15:
         raise missing("PostgreSQL 15 or newer")
     return versions[max(versions)]
+
+
+def find_client(program: str, data: Path) -> str:
+    """One of Postgres's client programs, which a machine may have without the server."""
+    with contextlib.suppress(UserError):
+        return str(find_postgres(data) / program)
+    return find(program)
 
 
 def _major(folder: Path) -> int:

@@ -21,7 +21,7 @@ ANSWER_MAX_SECONDS = 30
 
 def services_for(config: Config) -> list[str]:
     sources = [f"source-{name}" for name in ("github", "feishu") if getattr(config, name)]
-    return ["router", "source-local", *sources, "worker", "watchdog"]
+    return ["router", "source-local", *sources, "worker", "watchdog", "panel"]
 
 
 async def run_services(runtime: Runtime, names: Iterable[str]) -> None:

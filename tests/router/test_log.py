@@ -59,7 +59,7 @@ async def test_a_repeat_is_a_no_op_and_the_chain_has_no_gaps(rig, runtime):
         "UPDATE events SET text = NULL, thread = 'x'",
         "DELETE FROM events",
         "TRUNCATE events",
-        "INSERT INTO events SELECT 999, 'x', type, thread, ticket, cause, url, envelope, facts, text,"
+        "INSERT INTO events SELECT 999, 'x', type, thread, ticket, cause, url, marker, envelope, facts, text,"
         " text_digest, hash FROM events LIMIT 1",
     ],
 )

@@ -3,9 +3,10 @@
 import contextlib
 import logging
 import sys
+from collections.abc import Coroutine
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -21,6 +22,15 @@ class Service(StrEnum):
     SOURCE_LOCAL = "source-local"
     WORKER = "worker"
     WATCHDOG = "watchdog"
+    PANEL = "panel"
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+LogOption = Annotated[LogFormat, typer.Option(help="How the services log to standard error.")]
 
 
 @app.command(epilog="Example: superagent demo --exit")
@@ -40,7 +50,9 @@ def demo(
 
 
 @app.command(epilog="Example: SUPERAGENT_MODEL_API_KEY=... superagent up --config team.toml")
-def up(config: ConfigOption = None, state_dir: StateOption = None) -> None:
+def up(
+    config: ConfigOption = None, state_dir: StateOption = None, log_format: LogOption = LogFormat.TEXT
+) -> None:
     """Run every service in one process, until Ctrl-C.
 
     With no [nats] or [postgres] section in the config, it also runs private ones.
@@ -48,17 +60,54 @@ def up(config: ConfigOption = None, state_dir: StateOption = None) -> None:
     from superagent_cli import hosting
     from superagent_cli.installation import configured
 
-    installation = configured(config, state_dir)
-    with contextlib.suppress(typer.Exit):  # Being told to stop is the normal end.
-        run(hosting.up(installation), level=logging.INFO)
+    _host("superagent", hosting.up(configured(config, state_dir)), log_format)
 
 
-@app.command(epilog="Example: superagent serve worker")
-def serve(name: Service, config: ConfigOption = None, state_dir: StateOption = None) -> None:
+@app.command(epilog="Example: superagent serve worker --health 0.0.0.0:8080 --log-format json")
+def serve(
+    name: Service,
+    config: ConfigOption = None,
+    state_dir: StateOption = None,
+    health: Annotated[
+        str | None, typer.Option(help="Answer /healthz and /readyz.", metavar="HOST:PORT")
+    ] = None,
+    log_format: LogOption = LogFormat.TEXT,
+) -> None:
     """Run one service, on the team's own NATS and Postgres."""
     from superagent_cli import hosting
     from superagent_cli.installation import configured
 
-    installation = configured(config, state_dir)
-    with contextlib.suppress(typer.Exit):
-        run(hosting.serve(installation, name), level=logging.INFO)
+    _host(f"superagent-{name}", hosting.serve(configured(config, state_dir), name, health), log_format)
+
+
+def _host(name: str, work: Coroutine[Any, Any, None], log_format: LogFormat) -> None:
+    from superagent_cli.exporting import exporting
+
+    with exporting(name), contextlib.suppress(typer.Exit):  # Being told to stop is the normal end.
+        run(work, level=logging.INFO, json_logs=log_format is LogFormat.JSON)
+
+
+@app.command(epilog="Example: superagent backup monday.dump")
+def backup(
+    file: Annotated[Path, typer.Argument(help="Where to write it, in pg_dump's custom format.")],
+    config: ConfigOption = None,
+    state_dir: StateOption = None,
+) -> None:
+    """Save the log and its files. It is safe while the system runs."""
+    from superagent_cli import backups
+    from superagent_cli.installation import located
+
+    run(backups.backup(located(config, state_dir), file))
+
+
+@app.command(epilog="Example: superagent restore monday.dump --state-dir restored")
+def restore(
+    file: Annotated[Path, typer.Argument(help="What `backup` wrote.")],
+    config: ConfigOption = None,
+    state_dir: StateOption = None,
+) -> None:
+    """Load a backup into a new state directory or an empty database. The system then starts paused."""
+    from superagent_cli import backups
+    from superagent_cli.installation import located
+
+    run(backups.restore(located(config, state_dir), file))

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from superagent_events.base import Facts, Name, Value
+from superagent_events.base import Facts, Moment, Name, Value
 from superagent_events.mandate import Usage
 from superagent_events.triggers import Heard
 
@@ -93,6 +93,13 @@ class RouterStarted(Facts, frozen=True, kw_only=True, tag="router.started"):
 
 class Paused(Facts, frozen=True, kw_only=True, tag="system.paused"):
     paused: bool
+
+
+class Ahead(Facts, frozen=True, kw_only=True, tag="restore.post_found"):
+    """The agent posted something that this log never requested, so the log must have been restored."""
+
+    post: Name
+    written_at: Moment
 
 
 class Alerted(Facts, frozen=True, kw_only=True, tag="watchdog.alerted"):

@@ -173,7 +173,7 @@ def _judged(event: Event) -> _Parts | None:
         case decisions.Judged(verdict=verdict, reason=reason, policy=policy, route=route):
             found = {
                 "command": "took it as a command",
-                "pass-through": "did not pass it on" if verdict == "ignored" else "passed it straight on",
+                "pass-through": "woke no Ticket" if verdict == "ignored" else "passed it straight on",
                 "gate": "ignored it" if verdict == "ignored" else f"admitted it as {verdict}",
             }
             return _told("gate", f"Under Policy {policy}, the Gate {found[route]}. {reason}")

@@ -11,6 +11,7 @@ from superagent_events.event import Event
 from superagent_events.mandate import Mandate, Spent, Usage
 from superagent_events.triggers import Heard
 from superagent_events.work import (
+    AlreadyAnswered,
     Answered,
     Assigned,
     ChangeRefused,
@@ -65,6 +66,7 @@ class Ticket(Value, frozen=True, kw_only=True):
     outsider: bool = False
     """It has read an outsider's text."""
     closed: Closed | None = None
+    trace: str | None = None
 
     @property
     def pull_thread(self) -> str | None:
@@ -88,6 +90,7 @@ def open_ticket(event: Event, opened: Opened) -> Ticket:
         head=opened.head,
         pull=opened.pull,
         outsider=opened.outsider,
+        trace=event.trace,
     )
 
 
@@ -169,6 +172,12 @@ def _moved(ticket: Ticket, event: Event) -> Ticket:
                 reports=ticket.reports + 1,
                 outcome=outcome,
             )
+        case AlreadyAnswered(trigger=name):
+            owed = tuple(each for each in ticket.owed if each.id != name)
+            unread = tuple(each for each in ticket.unread if each.id != name)
+            if owed or any(each.kind == "person" for each in unread):
+                return replace(ticket, owed=owed, unread=unread)
+            return replace(ticket, owed=(), unread=(), read=(), state="waiting", worker=None, outcome="ready")
         case Withdrawn():
             return replace(ticket, owed=ticket.answered + ticket.owed, answered=())
         case ChangeRefused() | Receipt(status="failed"):

@@ -90,6 +90,8 @@ class Trigger(Facts, frozen=True, kw_only=True, tag="trigger"):
     anchor: Name = ""
     """Where in the Thread a reply goes, in the Source's own terms."""
     url: Name = ""
+    marker: Name | None = None
+    """Of one of the agent's own posts."""
     language: Language = "en"
 
 

@@ -48,6 +48,12 @@ class Informed(Facts, frozen=True, kw_only=True, tag="ticket.informed"):
     input: Input
 
 
+class AlreadyAnswered(Facts, frozen=True, kw_only=True, tag="restore.answer_found"):
+    """Before the log was restored. A Ticket that owes nothing else waits."""
+
+    trigger: Name
+
+
 ClosedBecause = Literal[
     "answered", "delivered", "dropped", "stopped", "budget", "merged", "pull_closed", "silence", "policy"
 ]

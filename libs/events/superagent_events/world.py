@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from superagent_events import ticket as tickets
 from superagent_events.base import VERSION, Moment, Value
 from superagent_events.decisions import (
+    Ahead,
     Alerted,
     Decided,
     EvalFailed,
@@ -50,6 +51,7 @@ class Pending(Value, frozen=True, kw_only=True):
     handed_back_by: str | None = None
     told: bool = False
     """An Eval failed on it, and the asker was told of the delay."""
+    trace: str | None = None
 
 
 class Effect(Value, frozen=True, kw_only=True):
@@ -64,6 +66,7 @@ class Effect(Value, frozen=True, kw_only=True):
     withdrawn: bool = False
     link: str = ""
     """What the effect that it waited for produced; a reply ends with it."""
+    trace: str | None = None
 
     @property
     def source(self) -> str:
@@ -76,6 +79,14 @@ class Note(Value, frozen=True, kw_only=True):
     audience: str
 
 
+class Gap(Value, frozen=True, kw_only=True):
+    """The agent's posts that a restored log did not know, found since the last resume."""
+
+    posts: int
+    first: Moment
+    last: Moment
+
+
 class World(Struct, kw_only=True):
     """Only `evolve` changes it."""
 
@@ -86,6 +97,8 @@ class World(Struct, kw_only=True):
     pins: dict[str, str] = {}
     places: dict[str, Place] = {}
     paused: bool = False
+    resumed_at: Moment | None = None
+    gap: Gap | None = None
     pending: dict[str, Pending] = {}
     tickets: dict[str, Ticket] = {}
     tickets_opened: int = 0
@@ -170,8 +183,13 @@ def _evolve_setting(world: World, event: Event) -> None:
             world.policy, world.policy_number = policy, number
         case Pinned(handle=handle, id=person):
             world.pins.setdefault(handle, person)
-        case Paused(paused=paused):
-            world.paused = paused
+        case Paused(paused=True):
+            world.paused = True
+        case Paused():
+            world.paused, world.resumed_at, world.gap = False, event.at, None
+        case Ahead(written_at=at):
+            gap = world.gap or Gap(posts=0, first=at, last=at)
+            world.gap = Gap(posts=gap.posts + 1, first=min(gap.first, at), last=max(gap.last, at))
         case Synced(place=name) as synced:
             since = world.places[name].since if name in world.places else synced.since
             world.places[name] = Place(
@@ -201,6 +219,7 @@ def _evolve_work(world: World, event: Event) -> None:
                 rules=rules,
                 at=event.at,
                 handed_back_by=event.ticket,
+                trace=event.trace,
             )
         case EvalFailed(triggers=triggers):
             for trigger in set(triggers) & world.pending.keys():
@@ -226,6 +245,7 @@ def _evolve_effects(world: World, event: Event) -> None:
                 thread=event.thread,
                 ticket=event.ticket,
                 request=request,
+                trace=event.trace,
             )
         case Approved(effect=name) if name in world.effects:
             effect = world.effects[name]

@@ -14,6 +14,7 @@ from superagent_runtime.database import Lease
 from superagent_runtime.errors import UserError, describe
 from superagent_runtime.runtime import Runtime
 from superagent_runtime.tasks import Crew, backoff_seconds, complain, wait_for
+from superagent_runtime.telemetry import span
 
 SETTLE_SECONDS = 2.0
 """How long a request that got no answer is given to land before the far side is read."""
@@ -123,8 +124,13 @@ class Delivery:
             if not at_once and (wait := max(progress.not_before, self._limited_until) - now) > 0:
                 waits.append(wait)
             elif at_once or len(crew.running) < AT_ONCE:
-                crew.start(effect.id, self._attempt(effect, progress))
+                crew.start(effect.id, self._traced(effect, progress))
         return min(waits, default=None)
+
+    async def _traced(self, effect: Effect, progress: _Progress) -> None:
+        kind = effect.request.action.__struct_config__.tag
+        with span(f"deliver {kind}", effect.trace, ticket=effect.ticket, place=effect.request.place):
+            await self._attempt(effect, progress)
 
     async def _attempt(self, effect: Effect, progress: _Progress) -> None:
         text, pulse = {}, self._runtime.pulse

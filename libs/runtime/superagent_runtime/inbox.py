@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from nats.aio.client import Client
 
 from superagent_events.event import TEXT_INLINE_MAX_BYTES, Draft, Event, Packed, pack, read_facts
+from superagent_events.triggers import Trigger
 from superagent_runtime.bus import INBOX_SUBJECT, MESSAGE_MAX_BYTES
 from superagent_runtime.errors import UserError
 from superagent_runtime.live import Live
@@ -18,6 +19,7 @@ from superagent_runtime.log import Log
 from superagent_runtime.secrets import Secrets
 from superagent_runtime.store import Blobs
 from superagent_runtime.tasks import OUTAGES, backoff_seconds, wait_for
+from superagent_runtime.telemetry import current_trace, span
 
 _WINDOW = 500
 """Messages on their way at once from one call."""
@@ -38,6 +40,13 @@ async def spill(packed: Packed, blobs: Blobs) -> Packed:
         return packed
     await blobs.put(packed.text)
     return replace(packed, text=None)
+
+
+def _trace_of(draft: Draft) -> str | None:
+    if not isinstance(draft.facts, Trigger):
+        return current_trace()
+    with span("trigger", None, thread=draft.thread, kind=draft.facts.kind):
+        return current_trace()
 
 
 class Inbox:
@@ -66,7 +75,7 @@ class Inbox:
 
     def _packed(self, draft: Draft) -> Packed:
         try:
-            packed = pack_masked(draft, self._secrets)
+            packed = pack_masked(replace(draft, trace=_trace_of(draft)), self._secrets)
             msgspec.msgpack.decode(msgspec.msgpack.encode(replace(packed, text=None)), type=Packed)
             read_facts(packed.type, packed.version, packed.facts)
         except (msgspec.MsgspecError, UnicodeError) as error:

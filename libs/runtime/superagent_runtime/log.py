@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from superagent_events import ticket
 from superagent_events.base import Facts, Text, type_of
+from superagent_events.effects import Requested
 from superagent_events.event import GENESIS, NO_TEXT, Event, Row, read, read_text
 from superagent_runtime.database import Pool
 
@@ -41,6 +42,10 @@ class Log:
             record[0]
             for record in await self._pool.fetch("SELECT id FROM events WHERE id = ANY($1)", list(ids))
         }
+
+    async def requested(self, marker: str) -> bool:
+        query = "SELECT EXISTS (SELECT FROM events WHERE marker = $1 AND type = $2)"
+        return bool(await self._pool.fetchval(query, marker, type_of(Requested)))
 
     async def get(self, id: str) -> Event | None:
         """With its text."""

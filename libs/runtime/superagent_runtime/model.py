@@ -1,9 +1,11 @@
 """One chat completion from any OpenAI-compatible server, with its cost and a plain account of failure."""
 
 import asyncio
+import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 import openai
 from msgspec.structs import replace
@@ -13,12 +15,15 @@ from superagent_events.mandate import Usage
 from superagent_runtime.errors import UserError
 from superagent_runtime.secrets import Secrets
 from superagent_runtime.settings import ModelSettings, Price
+from superagent_runtime.telemetry import client_span, meter
 
 Message = dict[str, Any]
 Cause = Literal["unavailable", "key", "balance", "refused", "overflow"]
 
 KEY = "SUPERAGENT_MODEL_API_KEY"
 _OVERFLOW = re.compile(r"context[ _](length|size|window)", re.IGNORECASE)
+_CALLS = meter.create_counter("superagent.model.calls", "{call}", "Model calls, by outcome.")
+_TOKENS = meter.create_histogram("gen_ai.client.token.usage", "{token}", "Tokens a call.")
 _REASONING = ("reasoning_content", "reasoning")
 
 
@@ -83,7 +88,8 @@ class Model:
         """No output cap is sent, as servers disagree on its name; `extra` can carry one."""
         for pause_seconds in (0.5, 2, None):
             try:
-                return await self._once(settings, messages, tools)
+                with _observed(settings) as record:
+                    return record(await self._once(settings, messages, tools))
             except ModelError as error:
                 if error.cause != "unavailable" or pause_seconds is None:
                     raise
@@ -127,6 +133,33 @@ class Model:
             return ModelError("overflow", f"The request is too long for {settings.name}. {said}")
         passing = status in (408, 409, 429) or status >= 500
         return ModelError("unavailable" if passing else "refused", f"{settings.base_url}: {said}")
+
+
+@contextlib.contextmanager
+def _observed(settings: ModelSettings) -> Iterator[Callable[[Turn], Turn]]:
+    """By OpenTelemetry's GenAI conventions, without the messages."""
+    host = urlsplit(settings.base_url).hostname or ""
+    about = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": "deepseek" if host.endswith("deepseek.com") else "openai",
+        "gen_ai.request.model": settings.name,
+        "server.address": host,
+    }
+
+    def record(turn: Turn) -> Turn:
+        for kind, tokens in (("input", turn.usage.input), ("output", turn.usage.output)):
+            current.set_attribute(f"gen_ai.usage.{kind}_tokens", tokens)
+            _TOKENS.record(tokens, about | {"gen_ai.token.type": kind})
+        current.set_attribute("gen_ai.usage.cache_read.input_tokens", turn.usage.cached)
+        _CALLS.add(1, {"outcome": "ok"})
+        return turn
+
+    with client_span(f"chat {settings.name}", {**about}) as current:
+        try:
+            yield record
+        except ModelError as error:
+            _CALLS.add(1, {"outcome": error.cause})
+            raise
 
 
 def _retry_after_seconds(error: BaseException | None) -> float:

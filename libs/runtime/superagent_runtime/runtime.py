@@ -28,8 +28,10 @@ from superagent_runtime.secrets import Secrets
 from superagent_runtime.settings import Config
 from superagent_runtime.store import Blobs, Cursors, Snapshots
 from superagent_runtime.tasks import OUTAGES, cancel, forever, together
+from superagent_runtime.telemetry import Gauge
 
 logger = logging.getLogger("superagent")
+_RUNNING = Gauge("superagent.service.running", "{instance}", "1 from each instance of each service.")
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Setup:
 
     def _reload(self, path: Path) -> None:
         try:
-            config = config_file.load(path)
+            config = config_file.load(path, self.config.policy)
             self.config, self.prompts, self.error = config, Prompts(config.prompts), None
         except UserError as error:
             self.error = str(error)
@@ -121,7 +123,8 @@ class Runtime:
         async def run() -> None:
             await service(runtime)
 
-        await together(run(), runtime._beat())
+        with _RUNNING.reading(lambda: [(1, {"service": name})]):
+            await together(run(), runtime._beat())
 
     async def ready(self) -> None:
         """Until a Router has set up the log, and the live World has caught up with it."""

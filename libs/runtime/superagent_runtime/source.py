@@ -14,6 +14,9 @@ from superagent_runtime.delivery import Courier, Delivery, RateLimitedError
 from superagent_runtime.errors import describe
 from superagent_runtime.runtime import Runtime, fresh_id
 from superagent_runtime.tasks import Crew, backoff_seconds, complain, forever, together
+from superagent_runtime.telemetry import Gauge
+
+_AGE = Gauge("superagent.source.age", "s", "How long ago each place was last caught up with.")
 
 
 class PlaceInfo(Value, frozen=True, kw_only=True):
@@ -71,15 +74,19 @@ async def _watch_all(runtime: Runtime, source: str, watcher: Watcher) -> NoRetur
         }
         return (watcher.places(world) | behind) - crew.running.keys()
 
-    async with Crew[str]() as crew:
-        while True:
-            for place in unwatched(runtime.live.world):
-                crew.start(place, _watch(runtime, watcher, place))
-            await runtime.live.until(unwatched, seconds=5)
+    fresh: dict[str, float] = {}
+    with _AGE.reading(lambda: [(time.time() - at, {"place": name}) for name, at in list(fresh.items())]):
+        async with Crew[str]() as crew:
+            while True:
+                for place in unwatched(runtime.live.world):
+                    crew.start(place, _watch(runtime, watcher, place, fresh))
+                await runtime.live.until(unwatched, seconds=5)
 
 
-async def _watch(runtime: Runtime, watcher: Watcher, name: str) -> None:
+async def _watch(runtime: Runtime, watcher: Watcher, name: str, fresh: dict[str, float]) -> None:
+    """Keeps in `fresh` when the place was last read."""
     live, failures, polled_at = runtime.live, 0, time.time()
+    fresh[name] = polled_at
     while name in watcher.places(live.world):
         try:
             if time.time() - polled_at > 2 * watcher.poll_seconds + 60:  # The machine slept.
@@ -100,9 +107,11 @@ async def _watch(runtime: Runtime, watcher: Watcher, name: str) -> None:
                 runtime.pulse.waiting.discard(name)
             continue
         failures, polled_at = 0, time.time()
+        fresh[name] = polled_at
         runtime.pulse.troubles.pop(name, None)
         await live.until(lambda world: not _is_current(world, name), seconds=watcher.poll_seconds)
     runtime.pulse.troubles.pop(name, None)
+    del fresh[name]
     if (place := live.world.places.get(name)) and not place.current:
         await start_watching(runtime, name, place.since, _info(place))
 

@@ -7,6 +7,8 @@ from superagent_runtime.database import Pool
 from superagent_runtime.errors import UserError
 
 BLOB_MAX_BYTES = 128 * 1024 * 1024
+RESTORED = "restored"
+"""The cursor that `restore` leaves: the id under which the next Router pauses the system."""
 
 
 class Blobs:
@@ -22,7 +24,10 @@ class Blobs:
             )
         name = hashlib.sha256(content).hexdigest()
         await self._pool.execute(
-            "INSERT INTO blobs (id, content) VALUES ($1, $2) ON CONFLICT DO NOTHING", name, content
+            "INSERT INTO blobs (id, content) VALUES ($1, $2)"
+            " ON CONFLICT (id) DO UPDATE SET stored_at = now()",
+            name,
+            content,
         )
         return name
 

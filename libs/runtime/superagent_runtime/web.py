@@ -22,7 +22,7 @@ def bind(address: str, setting: str) -> socket.socket:
     try:
         family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
         return socket.create_server((host.strip("[]"), int(port)), family=family)
-    except (OSError, OverflowError) as error:
+    except (OSError, OverflowError, ValueError) as error:
         raise UserError(f"Cannot listen on {address} ({error}). Change {setting}.") from None
 
 

@@ -1,4 +1,4 @@
-"""Loads from the log what a command needs beyond the World."""
+"""Loads from the log what a Trigger needs beyond the World."""
 
 from superagent_events.event import Draft
 from superagent_events.gate import asker_of
@@ -12,16 +12,19 @@ _LOOK_BACK = 50
 
 
 def needs_past(world: World, message: Draft) -> bool:
-    trigger = message.facts
-    return (
-        isinstance(trigger, Trigger)
-        and bool(trigger.command)
-        and world.allows(asker_of(trigger), trigger.place)
-    )
+    if not isinstance(trigger := message.facts, Trigger):
+        return False
+    if trigger.actor.kind == "agent":
+        # What was posted before this log began is an earlier installation's.
+        place = world.places.get(trigger.place)
+        return bool(trigger.marker and not trigger.edit and place and trigger.written_at > place.since)
+    return bool(trigger.command) and world.allows(asker_of(trigger), trigger.place)
 
 
 async def load_past(log: Log, world: World, message: Draft) -> Past:
     trigger = message.facts
+    if isinstance(trigger, Trigger) and trigger.marker and trigger.actor.kind == "agent":
+        return Past(never_requested=not await log.requested(trigger.marker))
     if not isinstance(trigger, Trigger) or trigger.command == "stop":
         return Past()
     names = trigger.tickets or [

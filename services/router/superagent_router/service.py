@@ -7,13 +7,15 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import NoReturn
 
-from superagent_events.decisions import RouterStarted
+from superagent_events.decisions import Paused, RouterStarted
 from superagent_events.event import Draft
 from superagent_events.policy import PolicyChanged
 from superagent_events.work import Closed
 from superagent_router.arrivals import Arrival, read_arrival
 from superagent_router.core.lifecycle import silent_too_long
 from superagent_router.evals.scheduler import run_evals
+from superagent_router.expiry import expire_blobs
+from superagent_router.gauges import measuring
 from superagent_router.migrate import migrate
 from superagent_router.streams import Streams
 from superagent_router.writer import Writer
@@ -21,6 +23,7 @@ from superagent_runtime.database import Lease, lead
 from superagent_runtime.live import load_world
 from superagent_runtime.model import Model
 from superagent_runtime.runtime import Runtime, fresh_id
+from superagent_runtime.store import RESTORED
 from superagent_runtime.tasks import forever, together
 
 
@@ -32,12 +35,14 @@ async def run(runtime: Runtime) -> None:
                 # Today's Policy is in force before the first waiting message is read.
                 started = Draft(id=fresh_id("router"), facts=RouterStarted(release=version("superagent")))
                 await writer.record([Arrival(started), *_changed_policy(runtime, writer)])
-                await together(
-                    _consume(runtime, streams, writer),
-                    streams.keep_whole(),
-                    _keep_house(runtime, writer),
-                    run_evals(runtime, model),
-                )
+                with measuring(runtime.live):
+                    await together(
+                        _consume(runtime, streams, writer),
+                        streams.keep_whole(),
+                        _keep_house(runtime, writer),
+                        run_evals(runtime, model),
+                        forever("expiring blobs", lambda: _expire(runtime)),
+                    )
 
         await forever("router", lambda: lead(runtime.servers.postgres_url, "router", leading))
 
@@ -59,6 +64,8 @@ async def _taking_over(runtime: Runtime, lease: Lease) -> AsyncIterator[tuple[St
     writer = Writer(runtime, lease, streams, await load_world(runtime.log, runtime.snapshots))
     async with streams.open():
         await streams.mend()
+        if restored := await runtime.cursors.get(RESTORED):
+            await writer.record([Arrival(Draft(id=restored, facts=Paused(paused=True)))])
         yield streams, writer
 
 
@@ -78,6 +85,11 @@ async def _keep_house(runtime: Runtime, writer: Writer) -> NoReturn:
         ]
         if arrivals := [*_changed_policy(runtime, writer), *silent]:
             await writer.record(arrivals)
+
+
+async def _expire(runtime: Runtime) -> None:
+    await expire_blobs(runtime, datetime.now(UTC))
+    await asyncio.sleep(3600)
 
 
 def _changed_policy(runtime: Runtime, writer: Writer) -> list[Arrival]:

@@ -3,8 +3,10 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext
 from datetime import UTC, datetime
 
+from superagent_events.base import type_of
 from superagent_events.decisions import Erased, Rejected
 from superagent_events.event import Draft, Packed
 from superagent_events.world import World
@@ -17,6 +19,7 @@ from superagent_runtime.database import Lease
 from superagent_runtime.inbox import pack_masked, spill
 from superagent_runtime.live import load_world, save_snapshot
 from superagent_runtime.runtime import Runtime
+from superagent_runtime.telemetry import span
 
 logger = logging.getLogger("superagent")
 
@@ -24,15 +27,16 @@ SNAPSHOT_EVERY = 2_000
 
 # One statement, so that a Router that freezes holds no transaction open.
 _APPEND = """
-WITH erased AS (UPDATE events SET text = NULL WHERE id = ANY($13) AND text IS NOT NULL),
+WITH erased AS (UPDATE events SET text = NULL WHERE id = ANY($14) AND text IS NOT NULL),
 dropped AS (
     DELETE FROM blobs
-    WHERE id = ANY($14::text[] || ARRAY(SELECT encode(text_digest, 'hex') FROM events WHERE id = ANY($13)))
+    WHERE id = ANY($15::text[] || ARRAY(SELECT encode(text_digest, 'hex') FROM events WHERE id = ANY($14)))
 )
-INSERT INTO events (position, id, type, thread, ticket, cause, url, envelope, facts, text, text_digest, hash)
+INSERT INTO events
+    (position, id, type, thread, ticket, cause, url, marker, envelope, facts, text, text_digest, hash)
 SELECT * FROM unnest(
-    $1::bigint[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[],
-    $8::bytea[], $9::bytea[], $10::bytea[], $11::bytea[], $12::bytea[]
+    $1::bigint[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[],
+    $9::bytea[], $10::bytea[], $11::bytea[], $12::bytea[], $13::bytea[]
 )
 """
 
@@ -83,7 +87,8 @@ class Writer:
                 logger.warning("Rejected a message. %s", draft.text["error"])
             scene = Scene(self.world, datetime.now(UTC), draft, runtime.prompts.render, past)
             try:
-                entries += advance(scene, arrival.producer, self._pack, arrival.as_sent)
+                with span("decide", draft.trace, type=type_of(draft.facts)) if draft.trace else nullcontext():
+                    entries += advance(scene, arrival.producer, self._pack, arrival.as_sent)
             except Exception as error:
                 raise _UndecidableError(arrival) from error
         await self._commit(entries)
@@ -97,8 +102,17 @@ class Writer:
         records = []
         for entry in entries:
             event, row, packed = entry.event, entry.row, await spill(entry.packed, self._runtime.blobs)
-            url = getattr(event.facts, "url", None) or None
-            lookup = (event.position, event.id, event.type, event.thread, event.ticket, event.cause, url)
+            url, marker = (getattr(event.facts, name, None) or None for name in ("url", "marker"))
+            lookup = (
+                event.position,
+                event.id,
+                event.type,
+                event.thread,
+                event.ticket,
+                event.cause,
+                url,
+                marker,
+            )
             records.append((*lookup, row.envelope, row.facts, packed.text, row.text_digest, row.hash))
         erasures = [each.event.facts for each in entries if isinstance(each.event.facts, Erased)]
         await self._lease.execute(

@@ -6,7 +6,6 @@ import re
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 
-from superagent_events.base import fingerprint
 from superagent_events.effects import Reply
 from superagent_events.event import Event
 from superagent_events.triggers import source_of
@@ -17,7 +16,7 @@ from superagent_source_feishu.api import Api, RefusedError, UnavailableError
 from superagent_source_feishu.history import History
 from superagent_source_feishu.message import Message, from_history
 from superagent_source_feishu.post import SIZE_MAX_BYTES, post_of
-from superagent_source_feishu.triggers import SOURCE, Bot, id_in, root_of
+from superagent_source_feishu.triggers import MARK, SOURCE, Bot, id_in, root_of
 
 WRITE_SECONDS = 0.25
 """A chat takes five messages a second."""
@@ -89,7 +88,7 @@ def _reply(effect: Effect) -> Reply:
 
 
 def _uuid(effect: Effect) -> str:
-    return f"superagent-{fingerprint(effect.thread, effect.request.marker)}"
+    return f"{MARK}{effect.request.marker}"
 
 
 def _anchors(effect: Effect) -> list[str]:

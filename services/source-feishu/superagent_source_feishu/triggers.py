@@ -1,6 +1,7 @@
 """Makes Triggers of messages. No I/O."""
 
 import mimetypes
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
@@ -16,6 +17,8 @@ from superagent_source_feishu.content import Content, File, read_content, visibl
 from superagent_source_feishu.message import Message
 
 SOURCE = "feishu"
+MARK = "superagent-"
+"""Before a reply's marker, in its `uuid` and at the end of the link hidden in it."""
 FILES_MAX = 10
 FORWARDED_MAX_CHARACTERS = 100_000
 
@@ -87,8 +90,15 @@ def trigger_of(message: Message, content: Content, bot: Bot) -> Trigger:
         attachments=tuple(map(unfetched, content.files[:FILES_MAX])),
         anchor=message.id,
         url=bot.link(message),
+        marker=_marker_in(message) if bot.goes_by(message.sender) else None,
         language=language_of(content.words),
     )
+
+
+def _marker_in(message: Message) -> str | None:
+    """The hidden link comes before any of the reply's own."""
+    found = re.search(rf"#{MARK}([0-9a-f-]{{1,39}})", message.content)
+    return found[1] if found else None
 
 
 def _addressed(message: Message, content: Content, bot: Bot) -> Literal["agent", "other", "nobody"]:

@@ -7,6 +7,7 @@ from superagent_events.triggers import Actor, Attachment, Edit, Pull, Trigger
 from superagent_source_github.hub import split_thread
 from superagent_source_github.messages import Message
 from superagent_source_github.revisions import Revision
+from superagent_source_github.writing import marker_in
 
 
 def trigger_draft(
@@ -37,6 +38,7 @@ def trigger_draft(
         attachments=tuple(attachment for _, attachment in attachments),
         anchor=message.anchor,
         url=message.url,
+        marker=marker_in(message.texts) if author.kind == "agent" and message.kind != "opened" else None,
         language=words.language,
     )
     text = {"body": words.body} | {f"attachment.{index}": name for index, (name, _) in enumerate(attachments)}

@@ -28,6 +28,11 @@ def marker_line(marker: str) -> str:
     return f"<!-- superagent:{quote(marker, safe=':/#@')} -->"
 
 
+def marker_in(texts: tuple[str, ...]) -> str | None:
+    found = (re.match(r"<!-- superagent:([\w-]{1,100}) -->", text) for text in texts)
+    return next((match[1] for match in found if match), None)
+
+
 def comment(marker: str, text: str, *, may_ping: str | None, link: str) -> str:
     """The marker comes first, where no text can stand."""
     head, tail = f"{marker_line(marker)}\n", f"\n\n{link}" if link else ""

@@ -14,6 +14,7 @@ from superagent_runtime.errors import describe, first_of
 from superagent_runtime.model import Model
 from superagent_runtime.runtime import Runtime, fresh_id
 from superagent_runtime.tasks import OUTAGES, cancel, complain, together
+from superagent_runtime.telemetry import span
 from superagent_runtime.tools import Toolbox
 
 from . import briefing
@@ -61,7 +62,8 @@ async def attend(runtime: Runtime, equipment: Equipment, ticket: Ticket) -> None
             return
         async with contextlib.AsyncExitStack() as stack:
             fence = runtime.live.until(lambda world: not journal.runs(world))
-            await together(_see_through(journal, equipment, stack), fence)
+            with span("assignment", ticket.trace, ticket=ticket.id, assignment=journal.assignment):
+                await together(_see_through(journal, equipment, stack), fence)
     except asyncio.CancelledError:
         await _release(journal, claim)
         raise

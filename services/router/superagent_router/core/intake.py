@@ -11,6 +11,7 @@ from superagent_events.world import World
 from superagent_router.core.commands import obey
 from superagent_router.core.lifecycle import close, inform, next_ticket, open_ticket, tidy, unannounced
 from superagent_router.core.mandates import grant
+from superagent_router.core.restoring import reconcile
 from superagent_router.core.scene import Drafts, Scene
 
 TITLE_MAX = 72
@@ -20,6 +21,7 @@ def on_trigger(scene: Scene, heard: Heard) -> Drafts:
     world, trigger = scene.world, heard.trigger
     if reason := unheard(trigger, world.policy, scene.since(trigger.place)):
         yield scene.judged(heard, Judgement("ignored", reason))
+        yield from reconcile(scene, heard) if scene.past.never_requested else ()
         return
     yield from _pin(scene, asker_of(trigger))
     judgement = judge(trigger, world.policy, world.pins, None)

@@ -24,7 +24,7 @@ class Wording(Protocol):
 
 @dataclass(frozen=True)
 class Past:
-    """What a command needs from the log that the World does not hold."""
+    """What a Trigger needs from the log that the World does not hold."""
 
     tickets: dict[str, Ticket] = field(default_factory=dict)
     """The closed ones that it names, or else the last one of its Thread."""
@@ -32,6 +32,8 @@ class Past:
     """Each Ticket's title and scope."""
     ended_pulls: frozenset[str] = frozenset()
     """The Threads of those Tickets' pull requests that are no longer open."""
+    never_requested: bool = False
+    """For one of the agent's own posts: the log holds no effect with its marker."""
 
 
 @dataclass
@@ -83,6 +85,8 @@ class Scene:
             to=asker if asker.kind == "person" else None,
         )
         marker = fingerprint(to.thread, notice, about.key if about else to.id, once)
+        if purpose == "result":  # A restored Router reads from this whom it has answered.
+            marker = f"{fingerprint(to.id)}-{marker}"
         body = self.wording(f"notices.{language or to.trigger.language}/{notice}", ticket=about, **values)
         request = Requested(place=to.trigger.place, action=action, marker=marker, after=after)
         owner = about.id if about and about.id in self.world.tickets else None

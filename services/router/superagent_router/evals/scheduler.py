@@ -12,6 +12,7 @@ from superagent_router.evals.evaluation import Evaluation
 from superagent_runtime.model import Model, ModelError
 from superagent_runtime.runtime import Runtime, fresh_id
 from superagent_runtime.tasks import Crew, backoff_seconds, complain, wait_for
+from superagent_runtime.telemetry import span
 
 BATCH_MAX = 20
 AT_ONCE = 500
@@ -55,7 +56,8 @@ async def _evaluate(runtime: Runtime, model: Model, thread: str, batch: list[Pen
     while batch:
         evaluation = Evaluation(runtime, model, batch, runtime.live.world, shrink=shrink, usage=unlogged)
         try:
-            await runtime.send(await evaluation.run())
+            with span("eval", batch[0].trace, thread=thread, triggers=len(batch)):
+                await runtime.send(await evaluation.run())
             runtime.pulse.troubles.pop("model", None)
             await runtime.live.sync()
             return

@@ -7,6 +7,7 @@ CREATE TABLE events (
     ticket      text COLLATE "C",
     cause       text COLLATE "C",
     url         text COLLATE "C",
+    marker      text COLLATE "C",
     envelope    bytea NOT NULL,
     facts       bytea NOT NULL,
     text        bytea,
@@ -18,6 +19,7 @@ CREATE INDEX ON events (thread, position) WHERE thread IS NOT NULL;
 CREATE INDEX ON events (ticket, position) WHERE ticket IS NOT NULL;
 CREATE INDEX ON events (cause) WHERE cause IS NOT NULL;
 CREATE INDEX ON events (url) WHERE url IS NOT NULL;
+CREATE INDEX ON events (marker) WHERE marker IS NOT NULL;
 
 CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

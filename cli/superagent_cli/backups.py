@@ -1,0 +1,86 @@
+"""`backup` and `restore`. Postgres is all there is to keep."""
+
+import asyncio
+import contextlib
+import os
+import tempfile
+from collections.abc import AsyncIterator
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from superagent_cli.installation import Installation
+from superagent_cli.manner import say
+from superagent_cli.programs import find_client
+from superagent_cli.servers import reach
+from superagent_runtime.database import open_pool
+from superagent_runtime.errors import UserError, describe
+from superagent_runtime.log import Log
+from superagent_runtime.runtime import fresh_id
+from superagent_runtime.store import RESTORED, Cursors
+from superagent_runtime.tasks import OUTAGES
+
+_OTHER_SCHEMAS = "SELECT nspname FROM pg_namespace WHERE nspname <> $1"
+"""Projections live there, and are rebuilt."""
+
+
+@contextlib.asynccontextmanager
+async def _database(installation: Installation, *, as_guest: bool) -> AsyncIterator[str]:
+    try:
+        if url := installation.own_servers()[1]:
+            yield url
+        else:
+            async with reach(installation, as_guest=as_guest) as access:
+                yield access.servers.postgres_url
+    except OUTAGES as error:
+        raise UserError(f"That failed: {describe(error)}") from None
+
+
+async def backup(installation: Installation, file: Path) -> None:
+    installation.require_log()
+    if not file.parent.is_dir() or file.is_dir():  # noqa: ASYNC240
+        raise UserError(f"Cannot write {file}: name a file in a folder that exists.")
+    async with _database(installation, as_guest=True) as url, open_pool(url) as pool:
+        position, _ = await Log(pool).head()
+        schema = await pool.fetchval("SELECT current_schema()")
+        # An earlier backup of that name stays whole until this one is, and nobody else can read either.
+        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".backup-") as folder:
+            partial = Path(folder, "partial")
+            others = [name for (name,) in await pool.fetch(_OTHER_SCHEMAS, schema)]
+            await _run(
+                installation, "pg_dump", url, "-Fc", f"--file={partial}", *(f"-N{name}" for name in others)
+            )
+            partial.chmod(0o600)  # noqa: ASYNC240
+            partial.replace(file)  # noqa: ASYNC240
+    say(f"{file} holds the log, up to event {position} at least.")
+
+
+async def restore(installation: Installation, file: Path) -> None:
+    if not file.is_file():  # noqa: ASYNC240
+        raise UserError(f"{file} does not exist.")
+    async with _database(installation, as_guest=False) as url, open_pool(url) as pool:
+        if await pool.fetchval("SELECT to_regclass('events')"):
+            raise UserError(
+                "There is a log here already, and it is never overwritten. Restore into a new --state-dir"
+                " or an empty database."
+            )
+        options = ("--single-transaction", "--no-owner", "--no-privileges", "--", str(file))
+        await _run(installation, "pg_restore", url, *options)
+        await Cursors(pool).set(RESTORED, fresh_id("restored"))
+        [last] = await Log(pool).select(last=1)
+    say(f"Restored {last.position} events, the last from {last.at:%Y-%m-%d %H:%M} UTC.")
+    say("It will start paused, and catch up. Then read `superagent status`, and `superagent resume`.")
+
+
+async def _run(installation: Installation, program: str, url: str, *options: str) -> None:
+    """The password goes in the environment, since other users can read a command line."""
+    password = urlsplit(url).password
+    process = await asyncio.create_subprocess_exec(
+        find_client(program, installation.state_dir / "postgres" / "data"),
+        f"--dbname={url.replace(f':{password}@', '@', 1)}",
+        *options,
+        env=os.environ | ({"PGPASSWORD": unquote(password)} if password else {}),
+        stderr=asyncio.subprocess.PIPE,
+    )
+    _, errors = await process.communicate()
+    if process.returncode:
+        raise UserError(errors.decode(errors="replace").strip())

@@ -1,0 +1,35 @@
+"""`/healthz` and `/readyz`, for whatever supervises a service."""
+
+import asyncio
+from collections.abc import Callable
+
+from fastapi import FastAPI, HTTPException
+
+from superagent_runtime.errors import describe
+from superagent_runtime.runtime import Runtime
+from superagent_runtime.tasks import OUTAGES
+from superagent_runtime.web import bind, serve_http
+
+
+async def serve_probes(address: str, connected: Callable[[], Runtime | None]) -> None:
+    app = FastAPI(openapi_url=None)
+
+    @app.get("/healthz")
+    async def alive() -> str:
+        """An outage elsewhere is no reason to be restarted."""
+        return "alive"
+
+    @app.get("/readyz")
+    async def ready() -> str:
+        if (runtime := connected()) is None or not runtime.bus.is_connected:
+            raise HTTPException(503, "NATS does not answer.")
+        try:
+            async with asyncio.timeout(2):
+                await runtime.live.sync()
+        except OUTAGES as error:
+            cause = runtime.secrets.mask(describe(error))
+            raise HTTPException(503, f"The log cannot be read to its end: {cause}") from None
+        return "ready"
+
+    with bind(address, "--health") as listener:
+        await serve_http(app, listener)

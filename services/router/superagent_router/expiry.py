@@ -1,0 +1,49 @@
+"""The files of Tickets that settled long ago are deleted. Their events and text stay."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from superagent_events.event import Event
+from superagent_events.work import Ran, Reported, Settled
+from superagent_events.world import World
+from superagent_runtime.log import Log
+from superagent_runtime.runtime import Runtime
+
+KEPT = timedelta(days=30)
+_CURSOR = "router/expired"
+
+
+async def expire_blobs(runtime: Runtime, now: datetime) -> None:
+    """Checkpoints, bundles and patches."""
+    log, after = runtime.log, int(await runtime.cursors.get(_CURSOR) or 0)
+    while old := [e for e in await log.select(types=[Settled], after=after, first=100) if now - e.at > KEPT]:
+        needed = await _needed(log, await runtime.live.sync())
+        for settled in old:
+            events = await log.select(ticket=settled.ticket, types=[Ran, Reported])
+            await runtime.pool.execute(
+                # One that was stored again since then is a later Ticket's too.
+                "DELETE FROM blobs WHERE id = ANY($1) AND stored_at <= $2",
+                list(set(_blobs_in(events)) - needed),
+                settled.at,
+            )
+        after = old[-1].position
+        await runtime.cursors.set(_CURSOR, str(after))
+
+
+async def _needed(log: Log, world: World) -> set[str]:
+    """By the open Tickets, and the predecessors whose files they inherit."""
+    needed: set[str] = set()
+    for name in list(world.tickets):
+        ticket = await log.ticket(name)
+        while ticket:
+            needed |= set(_blobs_in(await log.select(ticket=ticket.id, types=[Ran, Reported])))
+            ticket = await log.ticket(ticket.predecessor) if ticket.predecessor else None
+    return needed
+
+
+def _blobs_in(events: list[Event]) -> Iterator[str]:
+    for event in events:
+        if isinstance(event.facts, Ran) and event.facts.checkpoint:
+            yield event.facts.checkpoint
+        if isinstance(event.facts, Reported) and event.facts.change:
+            yield from (event.facts.change.bundle, event.facts.change.patch)

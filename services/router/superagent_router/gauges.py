@@ -1,0 +1,48 @@
+"""What the leading Router measures of the whole system."""
+
+import contextlib
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from superagent_events.mandate import Usage
+from superagent_events.world import World
+from superagent_runtime.live import Live
+from superagent_runtime.telemetry import Gauge, Reading
+
+_QUEUE_AGE = Gauge("superagent.queue.age", "s", "How long the oldest Trigger, Ticket or effect has waited.")
+_TICKETS = Gauge("superagent.tickets", "{ticket}", "Open Tickets, by state.")
+_SPENT = Gauge("superagent.spend.share", "{cap}", "How much of today's cap is used; 1 is all of it.")
+_PAUSED = Gauge("superagent.paused", "{flag}", "1 while the system is paused.")
+
+
+@contextlib.contextmanager
+def measuring(live: Live) -> Iterator[None]:
+    with (
+        _QUEUE_AGE.reading(lambda: _queue_ages(live.world)),
+        _TICKETS.reading(lambda: _tickets(live.world)),
+        _SPENT.reading(lambda: _spent(live.world)),
+        _PAUSED.reading(lambda: [(int(live.world.paused), {})]),
+    ):
+        yield
+
+
+def _queue_ages(world: World) -> list[Reading]:
+    now = datetime.now(UTC)
+    queues = {
+        "eval": [each.at for each in list(world.pending.values())],
+        "ticket": [each.active_at for each in list(world.tickets.values()) if each.state == "queued"],
+        "delivery": [each.at for each in list(world.effects.values()) if world.due(each)],
+    }
+    return [
+        ((now - min(times, default=now)).total_seconds(), {"queue": name}) for name, times in queues.items()
+    ]
+
+
+def _tickets(world: World) -> list[Reading]:
+    states = [ticket.state for ticket in list(world.tickets.values())]
+    return [(states.count(state), {"state": state}) for state in ("queued", "running", "waiting")]
+
+
+def _spent(world: World) -> list[Reading]:
+    used, cap = world.used_today if world.day == datetime.now(UTC).date() else Usage(), world.policy.daily
+    return [(max(used.tokens / cap.tokens, used.cost / cap.cost if cap.cost else 0), {})]
