@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from superagent_cli.audit.export import line_of
-from superagent_cli.audit.records import Record
+from superagent_cli.audit.records import LOOKUP, Record
 from superagent_events.decisions import Evaluated, Proposal
 from superagent_events.event import GENESIS, Draft, pack, seal
 from superagent_events.mandate import Usage
@@ -88,6 +88,7 @@ async def store(pool, records):
     for record in records:
         said, row = record.readable(), record.row
         assert hashlib.sha256(record.text or b"").digest() == row.text_digest
-        lookup = [said[name] for name in ("position", "id", "type", "thread", "ticket", "cause", "url")]
+        lookup = [said[name] for name in LOOKUP]
         rows.append((*lookup, row.envelope, row.facts, record.text, row.text_digest, row.hash))
-    await pool.copy_records_to_table("events", records=rows)
+    columns = [*LOOKUP, "envelope", "facts", "text", "text_digest", "hash"]
+    await pool.copy_records_to_table("events", records=rows, columns=columns)

@@ -1,10 +1,12 @@
 """Erasing, with the real Router and Worker and a scripted model."""
 
 import asyncio
+import fcntl
 import json
 import os
 import tempfile
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
@@ -20,7 +22,7 @@ from superagent_runtime.bus import EVENTS, INBOX
 from superagent_runtime.errors import UserError
 from superagent_sim.model import Model, call
 from tests.needs import program
-from tests.rig import clean_environment, make_checkout, superagent
+from tests.rig import SUPERAGENT, clean_environment, make_checkout, superagent
 from tests.router.desk import ALICE, MALLORY, OTHER_ISSUE, SHOP, START
 from tests.router.test_evals import CONFIG, send, write
 from tests.worker.desk import FIX, Desk, Gate, report, shell
@@ -124,6 +126,23 @@ async def test_revisions_attachments_strays_and_an_eval_under_way_all_go(rig):
     assert await is_gone(rig)
 
 
+async def followed(folder):
+    """The log so far. With nothing running, a follower must leave the state directory free for `up`."""
+    command, export = [*SUPERAGENT, "log", "--json", "--follow"], ""
+    process = await asyncio.create_subprocess_exec(*command, cwd=folder, env=clean_environment(), stdout=PIPE)
+    try:
+        while '"text.erased"' not in export:
+            assert (line := await process.stdout.readline())
+            export += line.decode()
+        with (folder / ".superagent" / "owner.lock").open() as owner:
+            await asyncio.to_thread(fcntl.flock, owner, fcntl.LOCK_EX)
+        assert process.returncode is None
+    finally:
+        process.terminate()
+        await process.wait()
+    return export
+
+
 async def test_the_audit_works_on_a_state_directory_while_nothing_runs(postgres, nats_server):
     program("bwrap")
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
@@ -140,6 +159,6 @@ async def test_the_audit_works_on_a_state_directory_while_nothing_runs(postgres,
         erased = await superagent("erase", story["entries"][0]["id"], cwd=folder)
 
         assert erased.returncode == 0, erased.stderr
-        export = (await superagent("log", "--json", cwd=folder)).stdout
+        export = await followed(Path(folder))
     assert "ticket.opened" in export and NAME not in export
     assert (await superagent("verify", "--file", "-", input=export)).returncode == 0

@@ -1,3 +1,4 @@
+import inspect
 import json
 import re
 
@@ -6,7 +7,9 @@ from msgspec.structs import replace
 
 from superagent_cli.audit.export import open_export
 from superagent_cli.audit.why import explain
+from superagent_events import entries
 from superagent_events.entries import entry_of
+from superagent_events.event import TYPES
 from superagent_events.triggers import Edit
 from superagent_runtime.errors import UserError
 from tests.audit.history import MARKUP, export, records_of
@@ -97,6 +100,11 @@ def test_every_event_has_words_also_once_erased(day):
     for event in day.events:
         for each in (event, replace(event, text={}, erased=True)):
             assert not re.search("does not know|None", entry_of(each).summary)
+
+
+def test_no_type_of_event_is_left_without_words():
+    wording = inspect.getsource(entries)
+    assert [tag for tag, kind in TYPES.items() if not re.search(rf"\b{kind.__name__}\b", wording)] == []
 
 
 async def test_markup_stays_text_in_the_terminal(cli):

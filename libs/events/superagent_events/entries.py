@@ -241,6 +241,8 @@ def _worked(event: Event) -> _Parts | None:
         case work.Closed(reason=reason):
             tone = "good" if reason in ("answered", "delivered", "merged") else "plain"
             return _told("work", f"{event.ticket} closed, as {CLOSED[reason]}.", tone=tone)
+        case work.AlreadyAnswered(trigger=trigger):
+            return _told("work", f"{trigger} had been answered before the log was restored.")
         case work.Settled():
             return _told("work", f"Nothing more will happen for {event.ticket}.", minor=True)
     return None
@@ -353,6 +355,8 @@ def _kept(event: Event) -> _Parts:
             )
         case decisions.Refused(refused=refused, reason=reason):
             summary = f"A message ({refused}) was refused. {reason}"
+        case decisions.Ahead(post=post):
+            summary = f"The agent posted {post}, which this log never requested. It must have been restored."
         case decisions.Rejected():
             summary = "A malformed message was rejected."
         case decisions.Erased(events=events, blobs=blobs):
