@@ -21,9 +21,12 @@ def bind(address: str, setting: str) -> socket.socket:
     host, _, port = address.rpartition(":")
     try:
         family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
-        return socket.create_server((host.strip("[]"), int(port)), family=family)
+        listener = socket.create_server((host.strip("[]"), int(port)), family=family)
     except (OSError, OverflowError, ValueError) as error:
         raise UserError(f"Cannot listen on {address} ({error}). Change {setting}.") from None
+    # Connections inherit it. Without it each response's body waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 async def serve_http(app: FastAPI, listener: socket.socket) -> None:
