@@ -4,9 +4,12 @@ import asyncio
 import shutil
 import signal
 
+import pytest
+
 from superagent_events.decisions import Paused, Refused
 from superagent_events.event import Draft
 from superagent_events.work import Answered, Assigned, Intervened, Ran, Released, Reported
+from superagent_worker.journal import Journal
 from tests.images import docker
 from tests.worker.desk import ADD_TEST, CHECK, FIX, Gate, report, shell
 
@@ -193,3 +196,20 @@ async def test_a_sandbox_that_cannot_start_is_reported_with_its_cause(desk):
     assert (
         result.facts.outcome == "failed" and "cannot name an environment variable" in result.text["message"]
     )
+
+
+@pytest.mark.parametrize(("outages", "outcome"), [(2, "ready"), (100, "failed")])
+async def test_an_outage_before_the_first_step_fails_no_ticket_unless_it_always_recurs(
+    desk, monkeypatch, outages, outcome
+):
+    load = Journal.load
+
+    async def load_unless_away(journal):
+        if journal.assignment <= outages:
+            raise ConnectionRefusedError("Postgres is away")
+        await load(journal)
+
+    monkeypatch.setattr(Journal, "load", load_unless_away)
+    await desk.open()
+
+    assert (await desk.run(FIX, report())).facts.outcome == outcome

@@ -36,6 +36,7 @@ from .workspace import Workspace
 
 RELEASE_SECONDS = 3
 RECLAIM_SECONDS = 0.5
+IDLE_TRIES_MAX = 10
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,8 @@ async def _ending(journal: Journal, error: BaseException) -> Draft:
     # A lost sandbox or server loses no work. Each new try costs a step, so the budget bounds them.
     if stepped and isinstance(error, (Gone, *OUTAGES)):
         return journal.draft(Released(assignment=journal.assignment))
+    if isinstance(error, OUTAGES) and not await _keeps_failing(journal):
+        return journal.draft(Released(assignment=journal.assignment))
     if not isinstance(error, HaltError):
         cause = clip(journal.runtime.secrets.mask(describe(error)), 300)
         error = HaltError("blocked" if isinstance(error, Unavailable) else "failed", "error", cause=cause)
@@ -108,6 +111,16 @@ async def _ending(journal: Journal, error: BaseException) -> Draft:
     await journal.add(*await briefing.inputs(journal))
     facts = Reported(assignment=journal.assignment, outcome=error.outcome)
     return reported(journal, facts, {"message": journal.notice(error.name, **error.values)})
+
+
+async def _keeps_failing(journal: Journal) -> bool:
+    """A try that ends before a step costs nothing, so they are counted: a full disk looks like an outage."""
+    with contextlib.suppress(*OUTAGES):
+        last = await journal.runtime.log.select(
+            ticket=journal.ticket.id, types=[Answered, Released, Reported], last=IDLE_TRIES_MAX
+        )
+        return sum(isinstance(each.facts, Released) for each in last) == IDLE_TRIES_MAX
+    return False
 
 
 async def _work(journal: Journal, equipment: Equipment, stack: contextlib.AsyncExitStack) -> None:
