@@ -42,6 +42,9 @@ def read(text):
     [
         ("[github]", "\ufeff[github]"),
         ("\n", "\r\n"),
+        ("\n", "\r"),
+        (" = ", "\u00a0=\u3000"),
+        ("observe", "ｏｂｓｅｒｖｅ"),
         ('["github:alice"]', '["@Alice"]'),
         ('["github:alice"]', '["GitHub: @alice "]'),
         ('["github:alice"]', '"alice"'),
@@ -72,6 +75,7 @@ def test_a_config_as_people_type_it_reads_like_a_clean_one(clean, typed):
         ('"observe"', '"observing"', "policy.mode: must be one of .* Did you mean `observe`?"),
         ('"observe"', "true", "line 10: policy.mode: must be one of"),
         ('"observe"', "observe", "line 10: not valid TOML.*Text goes in quotes"),
+        ("[github]", "```toml\n[github]", "line 1: .*Markdown fence"),
         ("[[repos]]", "[[repo]]", "Did you mean `repos`?"),
         ('account = "acme-agent"', "", "line 1: github: needs `account`"),
         ('"acme/shop"', '"shop"', "line 5: repos.name: expected owner/name"),

@@ -55,7 +55,7 @@ async def _rehearse(
 ) -> list[Finding]:
     config = installation.setup.config
     setup = guess_setup(base.names) if repo.setup is None else repo.setup
-    driver = (await choose(settings_for(config.sandbox, "doctor"))).driver
+    driver = (await choose(settings_for(config.sandbox, "doctor", installation.own_servers()[0]))).driver
     env, seconds = authorship(config, repo) | repo.env, 60 * config.worker.job_minutes
     findings = []
     with tempfile.TemporaryFile() as files:

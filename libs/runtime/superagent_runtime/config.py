@@ -1,8 +1,10 @@
 """Reads `superagent.toml` as people type it, or says where it is wrong."""
 
 import difflib
+import io
 import re
 import tomllib
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -29,8 +31,9 @@ _HEADER_OR_KEY = re.compile(r"""[ \t]*+(?:(\[\[?)([\w."' \t-]++)\]|([\w."' \t-]+
 _PADDING = " \t\"'"
 _SLIPS = {
     "[“”‘’＂]": "Use straight quotes, not curly ones.",
-    "[，＝【】［］\u00a0\u3000\u200b\ufeff]": "The line has a full-width or invisible character. Retype it.",
+    "[，＝【】［］\u200b\ufeff]": "The line has a full-width or invisible character. Retype it.",
     r'"[A-Za-z]:\\': "Put text that has backslashes in single quotes.",
+    r"\A\s*```": "Remove the Markdown fence around the settings.",
     r"\A\s*(;|//)": "A comment starts with #.",
     r"\A\s*[\w-]+\s*:": "Write `key = value`, not `key: value`.",
     r"(?i)\A[^=]*=\s*(true|false|yes|no)\s*\Z": "Write true or false, in lower case.",
@@ -52,7 +55,7 @@ def load(path: Path, before: Policy | None = None) -> Config:
         raise UserError(f"{path}: {error.strerror}.") from None
     try:
         config = parse(content, path.absolute().parent)
-        _require_whole(set(_lines_of_places(content.decode("utf-8-sig"))), config.policy, before or Policy())
+        _require_whole(set(_lines_of_places(_decoded(content))), config.policy, before or Policy())
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     return config
@@ -74,10 +77,7 @@ def parse(content: bytes, folder: Path) -> Config:
     """Relative paths in the file are relative to `folder`."""
     if len(content) > SIZE_MAX_BYTES:
         raise UserError(f"the file is larger than {SIZE_MAX_BYTES // 1024} KiB.")
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError("the file is not UTF-8. Save it again as UTF-8.") from None
+    text = _decoded(content)
     table = _toml(text)
     try:
         checked = _checked(table, inspect.type_info(Config), "")
@@ -90,6 +90,16 @@ def parse(content: bytes, folder: Path) -> Config:
     except UserError as error:
         place, _, problem = str(error).partition(": ")
         raise _located(place, problem, text) from None
+
+
+def _decoded(content: bytes) -> str:
+    """Outside quotes, the spaces of web pages and Chinese keyboards are spaces."""
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise UserError("the file is not UTF-8. Save it again as UTF-8.") from None
+    spaces = f"{_LONG_TEXT_OR_COMMENT.pattern}|([\u00a0\u3000])"
+    return re.sub(spaces, lambda match: " " if match[2] else match[0], text, flags=re.DOTALL)
 
 
 def _toml(text: str) -> dict[str, Any]:
@@ -175,7 +185,7 @@ def _checked(value: Any, kind: inspect.Type, place: str, described: str = "") ->
         case inspect.DictType(value_type=item):
             return {key: _checked(each, item, f"{place}.{key}") for key, each in value.items()}
         case inspect.LiteralType(values=choices):
-            if (typed := str(value).lower()) not in choices:
+            if (typed := unicodedata.normalize("NFKC", str(value)).lower()) not in choices:
                 names = [str(choice) for choice in choices]
                 raise UserError(f"{place}: must be one of {', '.join(names)}.{_nearest(typed, names)}")
             return typed
