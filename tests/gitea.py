@@ -104,7 +104,10 @@ class Gitea:
 def running_gitea():
     gitea = program("gitea")
     # Not in pytest's own folder, which another user cannot enter.
-    with tempfile.TemporaryDirectory(prefix="gitea-") as home, httpx2.Client(trust_env=False) as client:
+    with (
+        tempfile.TemporaryDirectory(prefix="gitea-") as home,
+        httpx2.Client(trust_env=False, timeout=60) as client,
+    ):
         server = Gitea(_free_port(), client)
         settings = Path(home, "app.ini")
         settings.write_text(SETTINGS.format(home=home, port=server.url.rpartition(":")[2]))

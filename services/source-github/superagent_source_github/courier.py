@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC
 
 from superagent_events.effects import Propose, Push, Reply
@@ -14,10 +14,8 @@ from superagent_runtime.pushing import find_push, perform_push, prepare_push
 from superagent_source_github import writing
 from superagent_source_github.api import RefusedError, unless_refused
 from superagent_source_github.hub import Hub, split_thread
-from superagent_source_github.proposals import Proposal
+from superagent_source_github.proposals import Go, Proposal
 from superagent_source_github.shapes import Post, PullRequest, Repository
-
-Go = Callable[[], Awaitable[None]]
 
 
 class GitHubCourier:
@@ -81,7 +79,7 @@ class GitHubCourier:
         body = await asyncio.to_thread(
             writing.comment,
             effect.request.marker,
-            self._hub.runtime.secrets.mask(text),
+            text,
             may_ping=login,
             link=effect.link,
         )

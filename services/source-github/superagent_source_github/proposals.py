@@ -55,9 +55,7 @@ class Proposal:
 
     def _of_branch(self, pulls: list[PullRequest]) -> PullRequest | None:
         found = [each for each in pulls if each.head.ref == self._propose.branch and not each.fork]
-        found = [
-            each for each in found if each.state == "open" or (self._is_ours(each) and self._is_marked(each))
-        ]
+        found = [each for each in found if each.state == "open" or self._is_ours(each)]
         return min(found, key=lambda each: each.state != "open", default=None)
 
     async def _open(self, event: Event, go: Go) -> PullRequest:
