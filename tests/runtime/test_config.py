@@ -176,11 +176,11 @@ def test_no_cut_of_a_file_loses_every_repository_or_person(tmp_path):
     for length in range(len(CLEAN)):
         path.write_text(CLEAN[:length])
         with contextlib.suppress(UserError):
-            policy = load(path, before).policy
+            policy = load(path, before=before).policy
             assert (policy.repos, policy.allowed) == (before.repos, before.allowed)
 
     path.write_text("repos = []\n[policy]\nallowed = []")
-    assert load(path, before).policy.repos == ()
+    assert load(path, before=before).policy.repos == ()
 
 
 async def test_a_half_saved_file_leaves_the_policy_in_force(tmp_path):
@@ -194,6 +194,19 @@ async def test_a_half_saved_file_leaves_the_policy_in_force(tmp_path):
 
     assert "cut short" in setup.error
     assert setup.config.policy.allowed == ("github:alice",)
+
+
+def test_a_file_cut_short_between_runs_is_told_by_the_logged_policy(tmp_path):
+    path = tmp_path / "superagent.toml"
+    path.write_text(CLEAN.partition("[policy]")[0])
+    with pytest.raises(UserError, match="cut short"):
+        Setup(load(path), path).require_whole(read(CLEAN).policy)
+
+
+def test_a_file_with_only_a_policy_is_read_against_a_base(tmp_path):
+    (tmp_path / "trial.toml").write_text('[policy]\nopen = ["acme/shop"]')
+    trial = load(tmp_path / "trial.toml", read(CLEAN))
+    assert (trial.repos, trial.policy.open) == (read(CLEAN).repos, ("github:acme/shop",))
 
 
 def test_paths_are_relative_to_the_file():

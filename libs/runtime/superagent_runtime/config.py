@@ -42,8 +42,11 @@ _SLIPS = {
 }
 
 
-def load(path: Path, before: Policy | None = None) -> Config:
-    """`before` is the Policy that this file would replace, if that is known."""
+def load(path: Path, base: Config | None = None, *, before: Policy | None = None) -> Config:
+    """With `base`, a file that has no `[[repos]]` gives only its Policy and its prompts.
+
+    `before` is the Policy that this file would replace, if that is known.
+    """
     try:
         with path.open("rb") as file:
             content = file.read(SIZE_MAX_BYTES + 1)
@@ -54,7 +57,7 @@ def load(path: Path, before: Policy | None = None) -> Config:
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}.") from None
     try:
-        config = parse(content, path.absolute().parent)
+        config = parse(content, path.absolute().parent, base)
         _require_whole(set(_lines_of_places(_decoded(content))), config.policy, before or Policy())
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
@@ -73,7 +76,7 @@ def _require_whole(written: set[str], now: Policy, before: Policy) -> None:
         raise UserError(f"the file has lost everyone who may ask, {cut} `allowed = []` under [policy].")
 
 
-def parse(content: bytes, folder: Path) -> Config:
+def parse(content: bytes, folder: Path, base: Config | None = None) -> Config:
     """Relative paths in the file are relative to `folder`."""
     if len(content) > SIZE_MAX_BYTES:
         raise UserError(f"the file is larger than {SIZE_MAX_BYTES // 1024} KiB.")
@@ -81,9 +84,10 @@ def parse(content: bytes, folder: Path) -> Config:
     table = _toml(text)
     try:
         checked = _checked(table, inspect.type_info(Config), "")
-        return tidy(
-            msgspec.convert(checked, Config, dec_hook=lambda _, typed: path_in(folder, typed)), folder
-        )
+        config = msgspec.convert(checked, Config, dec_hook=lambda _, typed: path_in(folder, typed))
+        if base and not config.repos:
+            config = msgspec.structs.replace(base, policy=config.policy, prompts=config.prompts)
+        return tidy(config, folder)
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$.")
         raise _located(place.rstrip("`"), f"{problem}.", text) from None

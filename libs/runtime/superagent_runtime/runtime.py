@@ -16,6 +16,7 @@ import msgspec
 from nats.aio.client import Client
 
 from superagent_events.event import Draft, Event
+from superagent_events.policy import Policy
 from superagent_runtime import config as config_file
 from superagent_runtime.bus import HEARTBEAT_SECONDS, HEARTBEAT_SUBJECT, Heartbeat, open_bus
 from superagent_runtime.database import Pool, open_pool
@@ -57,6 +58,11 @@ class Setup:
                 settled = True
                 self._reload(self._path)
 
+    def require_whole(self, before: Policy) -> None:
+        """Raises UserError if, beside the logged Policy, the file looks cut short."""
+        if self._path:
+            config_file.load(self._path, before=before)
+
     def _stamp(self) -> object:
         with contextlib.suppress(OSError):
             return self._path and ((stat := self._path.stat()).st_mtime_ns, stat.st_size, stat.st_ino)
@@ -64,7 +70,7 @@ class Setup:
 
     def _reload(self, path: Path) -> None:
         try:
-            config = config_file.load(path, self.config.policy)
+            config = config_file.load(path, before=self.config.policy)
             self.config, self.prompts, self.error = config, Prompts(config.prompts), None
         except UserError as error:
             self.error = str(error)
