@@ -132,7 +132,8 @@ async def followed(folder):
     process = await asyncio.create_subprocess_exec(*command, cwd=folder, env=clean_environment(), stdout=PIPE)
     try:
         while '"text.erased"' not in export:
-            assert (line := await process.stdout.readline())
+            line = await process.stdout.readline()
+            assert line
             export += line.decode()
         with (folder / ".superagent" / "owner.lock").open() as owner:
             await asyncio.to_thread(fcntl.flock, owner, fcntl.LOCK_EX)
