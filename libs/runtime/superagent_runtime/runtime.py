@@ -59,9 +59,9 @@ class Setup:
                 self._reload(self._path)
 
     def require_whole(self, before: Policy) -> None:
-        """Raises UserError if, beside the logged Policy, the file looks cut short."""
+        """Reads the file again, and raises UserError if beside the logged Policy it looks cut short."""
         if self._path:
-            config_file.load(self._path, before=before)
+            self.config = config_file.load(self._path, before=before)
 
     def _stamp(self) -> object:
         with contextlib.suppress(OSError):
