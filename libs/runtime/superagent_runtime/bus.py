@@ -1,10 +1,11 @@
 """NATS: the two streams, heartbeats, and what a Worker asks a Source. Nothing lives only here."""
 
+import asyncio
 import contextlib
 import logging
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import nats
@@ -46,6 +47,16 @@ class _Reply(Value, frozen=True, kw_only=True):
     error: str | None = None
 
 
+class _Client(Client):
+    async def request(self, *arguments: Any, **options: Any) -> Msg:
+        """On Python 3.11 the client loses a cancellation that meets the answer. The shield never does."""
+        asking = asyncio.ensure_future(super().request(*arguments, **options))
+        try:
+            return await asyncio.shield(asking)
+        finally:
+            asking.cancel()
+
+
 def _inbox_prefix(url: str) -> str:
     """A NATS user's answers arrive under its name, so that permissions can keep them from other users."""
     user = re.match(r"(?:\w+://)?([A-Za-z0-9_-]+):[^@,]*@", url)
@@ -63,7 +74,8 @@ async def open_bus(url: str) -> AsyncIterator[Client]:
             last = describe(error)
             logger.warning("NATS: %s", last)
 
-    client = await nats.connect(
+    client = _Client()
+    await client.connect(
         url.split(","),
         max_reconnect_attempts=-1,
         reconnect_time_wait=0.5,
