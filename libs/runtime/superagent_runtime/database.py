@@ -25,8 +25,10 @@ async def _keep(_: object) -> None:
 @contextlib.asynccontextmanager
 async def open_pool(url: str) -> AsyncIterator[Pool]:
     """Connects on first use, so a service can start before its database."""
+    # An instance that freezes within a transaction would keep its locks from the one that takes over.
+    settings = {"idle_in_transaction_session_timeout": f"{LEASE_SECONDS}s"}
     pool = await asyncpg.create_pool(
-        url, min_size=0, max_size=8, timeout=10, command_timeout=120, reset=_keep
+        url, min_size=0, max_size=8, timeout=10, command_timeout=120, reset=_keep, server_settings=settings
     )
     try:
         yield pool
