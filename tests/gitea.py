@@ -30,6 +30,8 @@ LFS_START_SERVER = false
 DB_TYPE = sqlite3
 PATH = {home}/gitea.db
 SQLITE_JOURNAL_MODE = WAL
+[api]
+MAX_RESPONSE_ITEMS = {page_size}
 [security]
 INSTALL_LOCK = true
 [picture]
@@ -101,7 +103,7 @@ class Gitea:
 
 
 @contextlib.contextmanager
-def running_gitea():
+def running_gitea(page_size=50):
     gitea = program("gitea")
     # Not in pytest's own folder, which another user cannot enter.
     with (
@@ -110,7 +112,9 @@ def running_gitea():
     ):
         server = Gitea(_free_port(), client)
         settings = Path(home, "app.ini")
-        settings.write_text(SETTINGS.format(home=home, port=server.url.rpartition(":")[2]))
+        settings.write_text(
+            SETTINGS.format(page_size=page_size, home=home, port=server.url.rpartition(":")[2])
+        )
         command, process_options = [gitea, "--config", str(settings)], _unprivileged(home, settings)
         admin = ["--admin", "--username=operator", "--email=operator@example.com"]
         for step in (["migrate"], ["admin", "user", "create", *admin, f"--password={server.password}"]):

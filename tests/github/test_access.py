@@ -128,7 +128,7 @@ async def test_doctor_names_each_fix_for_an_app(github, repo, tmp_path):
     assert await problems(github, tmp_path, key, github=mine) == ""
     assert "set github.app_id" in await problems(github, tmp_path, key)
     assert ".pem" in await problems(github, tmp_path, {"GITHUB_APP_KEY": "key.pem"}, github=mine)
-    assert "refuses the App's key" in await problems(github, tmp_path, key, github="app_id = 1")
+    assert "Check github.app_id" in await problems(github, tmp_path, key, github="app_id = 1")
     assert "not installed" in await problems(github, tmp_path, key, github=mine, repos=["acme/docs"])
     app.permissions["contents"] = "read"
     assert "contents: write" in await problems(github, tmp_path, key, github=mine)

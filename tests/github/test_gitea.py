@@ -15,7 +15,7 @@ REPO = "/repos/acme/shop"
 
 @pytest.fixture
 def gitea():
-    with running_gitea() as gitea:
+    with running_gitea(page_size=3) as gitea:
         gitea.repository("acme/shop", {"cart.py": "a\n"}, writers=["alice", "agent"])
         yield gitea
 
@@ -31,7 +31,7 @@ async def test_from_a_comment_to_a_merged_pull_request(rig, gitea, tmp_path):
         assert [each.fix for each in findings] == [None] * 3
         await desk.begin()
         alice(gitea, "POST", "issues", title="Totals", body="They are wrong")
-        for number in range(55):  # More than a page.
+        for number in range(4):  # More than a page.
             alice(gitea, "POST", "issues/1/comments", body=f"remark {number}")
         upload = httpx2.post(
             f"{gitea.api_url}{REPO}/issues/1/assets",
@@ -45,8 +45,8 @@ async def test_from_a_comment_to_a_merged_pull_request(rig, gitea, tmp_path):
         alice(gitea, "POST", "issues", title="Sums", assignees=["agent"])
         await desk.poll()
         mention, assigned = await desk.requests()
-        assert (len(mention.facts.context), assigned.facts.kind) == (31, "assigned")
-        assert len(await desk.triggers(1)) == 57
+        assert (len(mention.facts.context), assigned.facts.kind) == (5, "assigned")
+        assert len(await desk.triggers(1)) == 6
         assert await rig.runtime.blobs.get(mention.facts.attachments[0].blob) == b"KeyError"
 
         mirror = Mirror(tmp_path, "acme/shop")

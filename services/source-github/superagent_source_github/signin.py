@@ -89,7 +89,10 @@ class SignIn:
         if settings.app_id is None:
             name = (await self.api("").get("/user", User)).login
         else:
-            name = (await self._as_app().get("/app", _App)).slug
+            try:
+                name = (await self._as_app().get("/app", _App)).slug
+            except RefusedError as error:
+                raise UserError(f"GitHub does not know this App. Check github.app_id. {error}") from None
         if name.lower() != settings.account:
             raise UserError(
                 f"github.account is {settings.account}, but GitHub signs us in as {name}. "
