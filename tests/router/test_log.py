@@ -10,7 +10,8 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from superagent_events.decisions import Paused, Rejected, RouterStarted
+from superagent_events.decisions import Paused, Rejected, Reworded, RouterStarted
+from superagent_events.effects import Requested
 from superagent_events.event import GENESIS, Draft, Packed, pack, read, seal
 from superagent_events.policy import PolicyChanged
 from superagent_events.triggers import Trigger
@@ -198,6 +199,19 @@ async def test_the_policy_follows_the_file_unless_it_is_broken(rig, runtime, cap
     rig.configure("")
     await rig.until(lambda world: world.policy_number == 3)
     assert len(await rig.events(PolicyChanged)) == 3
+
+
+async def test_the_log_records_the_teams_wording(rig, runtime):
+    (rig.folder / "wording").mkdir()
+    (rig.folder / "wording" / "notices.en.md").write_text("## @nothing_stopped\nAll quiet.")
+    rig.configure('prompts = "wording"')
+    [reworded] = await rig.logged(Reworded)
+    await rig.say("stop", ticket="T1", command="stop")
+
+    assert reworded.text == {"notices.en/nothing_stopped": "All quiet."}
+    assert (await rig.logged(Requested))[0].text["body"] == "All quiet."
+    rig.configure("")
+    assert (await rig.logged(Reworded, 2))[1].text == {}
 
 
 async def test_a_frozen_router_is_replaced_and_cannot_append_when_it_wakes(rig):

@@ -91,6 +91,13 @@ class RouterStarted(Facts, frozen=True, kw_only=True, tag="router.started"):
     release: Name
 
 
+class Reworded(Facts, frozen=True, kw_only=True, tag="wording.changed"):
+    """Text: each prompt or notice that the team has changed, whole, by name. The rest are the release's."""
+
+    digest: Name
+    """Empty if the team has changed none."""
+
+
 class Paused(Facts, frozen=True, kw_only=True, tag="system.paused"):
     paused: bool
 

@@ -346,6 +346,12 @@ def _kept(event: Event) -> _Parts:
             summary = f"Note {note} was removed."
         case decisions.RouterStarted(release=release):
             summary = f"A Router of release {release} took over."
+        case decisions.Reworded(digest=digest):
+            summary = (
+                f"The team's wording {digest} is in force."
+                if digest
+                else "The release's wording is in force."
+            )
         case decisions.Paused(paused=paused):
             summary = f"The operator {'paused' if paused else 'resumed'} the system."
         case decisions.Alerted(subject=subject, raised=raised):

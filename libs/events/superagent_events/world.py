@@ -16,6 +16,7 @@ from superagent_events.decisions import (
     Judged,
     Noted,
     Paused,
+    Reworded,
     RouterStarted,
 )
 from superagent_events.effects import Approved, Push, Receipt, Reply, Requested, Withdrawn
@@ -94,6 +95,7 @@ class World(Struct, kw_only=True):
     hash: bytes = GENESIS
     policy: Policy = Policy()
     policy_number: int = 0
+    wording: str = ""
     pins: dict[str, str] = {}
     places: dict[str, Place] = {}
     paused: bool = False
@@ -181,6 +183,8 @@ def _evolve_setting(world: World, event: Event) -> None:
     match event.facts:
         case PolicyChanged(policy=policy, number=number):
             world.policy, world.policy_number = policy, number
+        case Reworded(digest=digest):
+            world.wording = digest
         case Pinned(handle=handle, id=person):
             world.pins.setdefault(handle, person)
         case Paused(paused=True):

@@ -7,6 +7,7 @@ import jinja2
 import jinja2.meta
 
 import superagent_prompts
+from superagent_events.base import fingerprint
 from superagent_runtime.errors import UserError
 
 _SECTION = re.compile(r"^## @(\S+)[ \t]*\n", re.MULTILINE)
@@ -28,8 +29,11 @@ class Prompts:
             trim_blocks=True,
             lstrip_blocks=True,
         )
+        original = dict(sources)
         if folder is not None:
             self._overlay(sources, folder)
+        self.changed = {name: text for name, text in sorted(sources.items()) if text != original[name]}
+        self.digest = fingerprint(self.changed) if self.changed else ""
 
     def _overlay(self, sources: dict[str, str], folder: Path) -> None:
         if not folder.is_dir():

@@ -7,10 +7,11 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import NoReturn
 
-from superagent_events.decisions import Paused, RouterStarted
+from superagent_events.decisions import Paused, Reworded, RouterStarted
 from superagent_events.event import Draft
 from superagent_events.policy import PolicyChanged
 from superagent_events.work import Closed
+from superagent_events.world import World
 from superagent_router.arrivals import Arrival, read_arrival
 from superagent_router.core.lifecycle import silent_too_long
 from superagent_router.evals.scheduler import run_evals
@@ -33,8 +34,9 @@ async def run(runtime: Runtime) -> None:
         async def leading(lease: Lease) -> None:
             async with _taking_over(runtime, lease) as (streams, writer):
                 # Today's Policy is in force before the first waiting message is read.
+                runtime.setup.require_whole(writer.world.policy)
                 started = Draft(id=fresh_id("router"), facts=RouterStarted(release=version("superagent")))
-                await writer.record([Arrival(started), *_changed_policy(runtime, writer)])
+                await writer.record([Arrival(started), *_changes(runtime, writer.world)])
                 with measuring(runtime.live):
                     await together(
                         _consume(runtime, streams, writer),
@@ -83,7 +85,7 @@ async def _keep_house(runtime: Runtime, writer: Writer) -> NoReturn:
             Arrival(Draft(id=fresh_id("silence"), facts=Closed(reason="silence"), ticket=ticket.id))
             for ticket in silent_too_long(writer.world, datetime.now(UTC))
         ]
-        if arrivals := [*_changed_policy(runtime, writer), *silent]:
+        if arrivals := [*_changes(runtime, writer.world), *silent]:
             await writer.record(arrivals)
 
 
@@ -92,12 +94,14 @@ async def _expire(runtime: Runtime) -> None:
     await asyncio.sleep(3600)
 
 
-def _changed_policy(runtime: Runtime, writer: Writer) -> list[Arrival]:
-    world, policy = writer.world, runtime.config.policy
-    if world.policy_number and world.policy == policy:
-        return []
-    return [
-        Arrival(
-            Draft(id=fresh_id("policy"), facts=PolicyChanged(policy=policy, number=world.policy_number + 1))
+def _changes(runtime: Runtime, world: World) -> list[Arrival]:
+    """Where the config file and the team's wording differ from what the log says is in force."""
+    policy, prompts, drafts = runtime.config.policy, runtime.prompts, []
+    if not world.policy_number or world.policy != policy:
+        changed = PolicyChanged(policy=policy, number=world.policy_number + 1)
+        drafts.append(Draft(id=fresh_id("policy"), facts=changed))
+    if world.wording != prompts.digest:
+        drafts.append(
+            Draft(id=fresh_id("wording"), facts=Reworded(digest=prompts.digest), text=prompts.changed)
         )
-    ]
+    return [Arrival(draft) for draft in drafts]
