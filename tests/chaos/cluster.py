@@ -1,0 +1,204 @@
+"""Each service as its own process, on a NATS and a Postgres of their own, and ways to end any of them."""
+
+import asyncio
+import collections
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import asyncpg
+import msgspec
+
+from superagent_cli.daemons import nats_daemon, postgres_daemon
+from superagent_cli.sessions import services_for
+from superagent_events.event import Envelope
+from superagent_runtime import config
+from superagent_runtime.bus import HEARTBEAT_SUBJECT, Heartbeat, open_bus
+from superagent_runtime.errors import UserError
+from superagent_runtime.tasks import OUTAGES
+from tests.rig import SUPERAGENT, clean_environment, superagent
+
+PATIENCE_SECONDS = 240
+TWICE = ("router", "worker")
+_LOCKS = """
+SELECT application_name, granted FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory'
+"""
+_LAST_START = "SELECT envelope FROM events WHERE type = 'router.started' ORDER BY position DESC LIMIT 1"
+
+
+class StalledError(Exception):
+    """Something has not recovered."""
+
+
+async def until(what, holds):
+    """The first true result of the plain or async `holds()`."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        result = holds()
+        if result := await result if asyncio.iscoroutine(result) else result:
+            return result
+        if time.monotonic() > deadline:
+            raise StalledError(f"Waited {PATIENCE_SECONDS} s for {what}.")
+        await asyncio.sleep(0.1)
+
+
+def service_of(label):
+    return label.partition(":")[0]
+
+
+class Cluster:
+    def __init__(self, folder, toml, secrets):
+        self.folder, self._config = folder, folder / "superagent.toml"
+        self._config.write_text(toml)
+        self.nats = nats_daemon(folder / "nats")
+        self.postgres = postgres_daemon(folder / "postgres", folder)
+        self._secrets = secrets | {"SUPERAGENT_NATS_URL": self.nats.url}
+        names = services_for(config.load(self._config))
+        self.labels = [*names, *(f"{name}:2" for name in TWICE)]
+        self.processes, self.instances, self._beats = {}, {}, {}
+        self._starting = collections.defaultdict(asyncio.Lock)
+
+    @contextlib.asynccontextmanager
+    async def running(self):
+        async with contextlib.AsyncExitStack() as stack:
+            for server in (self.nats, self.postgres):
+                stack.push_async_callback(server.stop)
+                await server.start()
+            stack.callback(lambda: [self.kill(label) for label in list(self.processes)])
+            self.bus = await stack.enter_async_context(open_bus(self.nats.url))
+            await self.bus.subscribe(HEARTBEAT_SUBJECT, cb=self._hear)
+            await asyncio.gather(*map(self.start, self.labels))
+            yield self
+
+    async def _hear(self, message):
+        beat = msgspec.json.decode(message.data, type=Heartbeat)
+        self._beats[beat.instance] = time.monotonic(), beat
+
+    def _environment(self, label):
+        """The label shows in Postgres, which tells who leads."""
+        url = f"{self.postgres.url}&application_name={label}"
+        env = clean_environment(**self._secrets, SUPERAGENT_POSTGRES_URL=url)
+        if env.pop("PYTHONDONTWRITEBYTECODE", None):  # Else hundreds of starts each compile every library.
+            env.setdefault("PYTHONPYCACHEPREFIX", str(self.folder / "bytecode"))
+        return env
+
+    async def start(self, label):
+        """Until its first heartbeat. One of a kind starts at a time, so that the heartbeat is surely its."""
+        service = service_of(label)
+        async with self._starting[service]:
+            known = set(self._beats)
+            self._launch(label)
+
+            def newcomer():
+                self.require_alive()
+                fresh = (beat for name, (_, beat) in self._beats.items() if name not in known)
+                return next((beat.instance for beat in fresh if beat.service == service), None)
+
+            self.instances[label] = await until(f"{label} to start", newcomer)
+
+    def _launch(self, label):
+        name = label.replace(":", "-")
+        command = [*SUPERAGENT, "serve", service_of(label), "--config", self._config]
+        with (self.folder / f"{name}.out").open("a") as output:
+            self.processes[label] = subprocess.Popen(
+                [*command, "--state-dir", self.folder / name],
+                env=self._environment(label),
+                stdout=output,
+                stderr=output,
+                start_new_session=True,  # As a supervisor starts it. Ctrl-C is for us.
+            )
+
+    def require_alive(self):
+        """No supervisor hides a service that gives up."""
+        for label, process in self.processes.items():
+            if process.poll() is not None:
+                raise StalledError(f"{label} ended by itself, with status {process.returncode}.")
+
+    def kill(self, label):
+        process = self.processes.pop(label)
+        process.kill()
+        process.wait()
+
+    @contextlib.contextmanager
+    def frozen(self, label):
+        process = self.processes[label]
+        process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            process.send_signal(signal.SIGCONT)
+
+    async def kill_server(self, server, *, children=False):
+        pid = server.process.pid
+        others = _children_of(pid) if children else []
+        for each in (pid, *others):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(each, signal.SIGKILL)
+        await server.stop()
+
+    async def start_server(self, server):
+        async def starts():
+            with contextlib.suppress(UserError):  # Postgres refuses while a child of the last one lives.
+                await server.start()
+                return True
+
+        await until(f"{server.name} to start", starts)
+
+    def wipe_nats(self):
+        shutil.rmtree(self.nats.output.parent / "jetstream")
+
+    def assignments(self, label):
+        return self._beats[self.instances[label]][1].assignments
+
+    async def _fetch(self, query):
+        """No rows while Postgres is away."""
+        with contextlib.suppress(*OUTAGES):
+            connection = await asyncpg.connect(self.postgres.url)
+            try:
+                return await connection.fetch(query)
+            finally:
+                connection.terminate()
+        return []
+
+    async def locks(self):
+        """By label: True if it leads, and False if it stands by."""
+        return dict(map(tuple, await self._fetch(_LOCKS)))
+
+    async def leading_router(self):
+        locks = await self.locks()
+        return next(
+            (label for label, leads in locks.items() if leads and service_of(label) == "router"), None
+        )
+
+    async def last_takeover(self):
+        rows = await self._fetch(_LAST_START)
+        return msgspec.json.decode(rows[0][0], type=Envelope).at.timestamp() if rows else 0
+
+    async def whole(self):
+        """Until all are heard from anew, each lead is taken, a Router stands by and the panel keeps up."""
+        since = time.monotonic()
+        for label in self.labels:
+            await until(
+                f"a heartbeat of {label}", lambda label=label: self._beats[self.instances[label]][0] > since
+            )
+
+        async def leaders():
+            self.require_alive()
+            locks = await self.locks()
+            wanted = [label for label in self.labels if service_of(label) != "worker"]
+            return all(label in locks for label in wanted) and locks["router"] != locks["router:2"]
+
+        await until("every leader and the standby", leaders)
+        [(head,)] = await self._fetch("SELECT max(position) FROM events")
+        await until("the panel", lambda: self._fetch(f"SELECT FROM panel.progress WHERE position >= {head}"))
+
+    async def verify(self):
+        return await superagent("verify", "--config", self._config, env=self._environment("verify"))
+
+
+def _children_of(pid):
+    return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
