@@ -12,7 +12,9 @@ from superagent_runtime.secrets import Secrets
 from superagent_runtime.settings import Config
 
 PAGES = "/ /version /tickets /tickets/T1 /tickets/T1/steps /decisions /decisions/rules /decisions/refused"
-MORE_PAGES = "/figures /notes /search?q=total /events/1 /changes/1 /changes/1/patch /tickets/x /nowhere"
+MORE_PAGES = (
+    "/share /figures /notes /search?q=total /events/1 /changes/1 /changes/1/patch /tickets/x /nowhere"
+)
 
 
 def test_a_made_token_is_private_and_kept(tmp_path):

@@ -52,6 +52,11 @@ async def test_signing_in_and_out(team, page, link):
     assert "token" not in page.url
     assert await page.evaluate("document.cookie") == ""
 
+    await page.get_by_role("link", name="Share").click()
+    await page.goto(await page.get_by_text("http://127.0.0.1").inner_text())
+    await expect(page.locator("footer")).to_contain_text("Read-only")
+    await expect(page.locator("main button")).to_have_count(0)
+
 
 async def test_live_updates_keep_what_is_being_typed_and_actions_work(team, page, link):
     await page.goto(link)

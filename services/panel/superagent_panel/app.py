@@ -155,6 +155,12 @@ async def sign_out(visit: SignedIn) -> Response:
     return response
 
 
+@router.get("/share")
+async def share(visit: SignedIn) -> Response:
+    """Where the read-only token is derived, this is how people learn it."""
+    return await visit.render("share.html", path=f"/?{urlencode({'token': visit.site.tokens.read})}")
+
+
 @router.post("/act/{action}")
 async def act(visit: SignedIn, action: str) -> Response:
     form = await _own_form(visit)

@@ -113,4 +113,7 @@ addEventListener("submit", ({ target }) => {
   if (target.method === "post") target.setAttribute("aria-busy", "true");
 });
 
+// Behind a proxy or a tunnel, only the browser knows the panel's address.
+for (const each of document.querySelectorAll("[data-path]")) each.textContent = location.origin + each.dataset.path;
+
 addEventListener("pageshow", (event) => event.persisted && location.reload());
