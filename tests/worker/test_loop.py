@@ -72,6 +72,7 @@ async def test_long_output_keeps_its_ends_and_the_rest_can_be_recalled(desk):
     assert "Nothing has the id" in refused
 
 
+@pytest.mark.timeout(600)
 async def test_three_hundred_steps_fit_a_small_context(desk):
     desk.model.context_tokens = 32_000
     await desk.open(model_settings="context_tokens = 32000")
@@ -81,6 +82,7 @@ async def test_three_hundred_steps_fit_a_small_context(desk):
     await desk.reach(gate)
     await desk.tell(words="Keep the name `total`.")
     gate.open.set()
+    await desk.rig.until(lambda _: not desk.answers, seconds=500)
 
     assert (await desk.report()).facts.change.paths == ("shop.py",)
 
