@@ -145,7 +145,7 @@ async def test_follow_gives_every_event_once_whatever_the_stream_carries(runtime
 
     collecting = asyncio.create_task(collect())
     for row in await runtime.log.rows(0):
-        await runtime.bus.publish(EVENTS_SUBJECT, msgspec.msgpack.encode(row))
+        await runtime.bus.publish(EVENTS_SUBJECT, msgspec.msgpack.encode([row]))
         await runtime.bus.publish(EVENTS_SUBJECT, b"noise")
         await runtime.send(remark())
     await runtime.bus.jetstream().delete_stream(EVENTS)

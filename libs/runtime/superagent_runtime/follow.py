@@ -18,7 +18,7 @@ from superagent_runtime.tasks import wait_for
 
 QUIET_SECONDS = 1.0
 """After this long without news from the stream, the log is asked."""
-_ROWS = msgspec.msgpack.Decoder(Row)
+_ROWS = msgspec.msgpack.Decoder(list[Row])
 
 
 class DivergedError(UserError):
@@ -41,7 +41,7 @@ class _Tap:
             self.overflowed = True
         else:
             with contextlib.suppress(msgspec.MsgspecError):
-                self.rows.append(_ROWS.decode(message.data))
+                self.rows += _ROWS.decode(message.data)
         self.news.set()
 
     async def attach(self) -> None:

@@ -19,7 +19,7 @@ from superagent_runtime.tasks import complain
 
 BATCH_MAX = 500
 _CONSUMER = "router"
-_STREAMS = (
+STREAMS = (
     StreamConfig(
         name=INBOX,
         subjects=[f"{INBOX_SUBJECT}.*"],
@@ -58,7 +58,7 @@ class Streams:
 
     async def mend(self) -> None:
         jetstream = self._bus.jetstream(timeout=2)
-        for stream in _STREAMS:
+        for stream in STREAMS:
             try:
                 await jetstream.stream_info(stream.name or "")
             except NotFoundError:
@@ -91,8 +91,10 @@ class Streams:
                 await message.ack()
 
     async def relay(self, rows: Sequence[Row]) -> None:
-        """Whatever does not get through, followers read from the log."""
-        with contextlib.suppress(nats.errors.Error):
-            for row in rows:
-                if len(body := msgspec.msgpack.encode(row)) <= MESSAGE_MAX_BYTES:
-                    await self._bus.publish(EVENTS_SUBJECT, body)
+        """One message a commit, if it fits. Whatever does not get through, followers read from the log."""
+        if len(body := msgspec.msgpack.encode(rows)) <= MESSAGE_MAX_BYTES:
+            with contextlib.suppress(nats.errors.Error):
+                await self._bus.publish(EVENTS_SUBJECT, body)
+        elif half := len(rows) // 2:
+            await self.relay(rows[:half])
+            await self.relay(rows[half:])
