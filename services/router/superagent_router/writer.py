@@ -25,20 +25,32 @@ logger = logging.getLogger("superagent")
 
 SNAPSHOT_EVERY = 2_000
 
+COLUMNS = (
+    *("position", "id", "type", "thread", "ticket", "cause", "url", "marker"),
+    *("envelope", "facts", "text", "text_digest", "hash"),
+)
+
 # One statement, so that a Router that freezes holds no transaction open.
-_APPEND = """
+_APPEND = f"""
 WITH erased AS (UPDATE events SET text = NULL WHERE id = ANY($14) AND text IS NOT NULL),
 dropped AS (
     DELETE FROM blobs
     WHERE id = ANY($15::text[] || ARRAY(SELECT encode(text_digest, 'hex') FROM events WHERE id = ANY($14)))
 )
-INSERT INTO events
-    (position, id, type, thread, ticket, cause, url, marker, envelope, facts, text, text_digest, hash)
+INSERT INTO events ({", ".join(COLUMNS)})
 SELECT * FROM unnest(
     $1::bigint[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[],
     $9::bytea[], $10::bytea[], $11::bytea[], $12::bytea[], $13::bytea[]
 )
 """
+
+
+def record_of(entry: Entry, text: bytes | None) -> tuple[object, ...]:
+    """The values of COLUMNS."""
+    event, row = entry.event, entry.row
+    url, marker = getattr(event.facts, "url", None) or None, getattr(event.facts, "marker", None) or None
+    lookup = (event.position, event.id, event.type, event.thread, event.ticket, event.cause, url, marker)
+    return (*lookup, row.envelope, row.facts, text, row.text_digest, row.hash)
 
 
 class _UndecidableError(Exception):
@@ -99,21 +111,7 @@ class Writer:
     async def _commit(self, entries: Sequence[Entry]) -> None:
         if not entries:
             return
-        records = []
-        for entry in entries:
-            event, row, packed = entry.event, entry.row, await spill(entry.packed, self._runtime.blobs)
-            url, marker = (getattr(event.facts, name, None) or None for name in ("url", "marker"))
-            lookup = (
-                event.position,
-                event.id,
-                event.type,
-                event.thread,
-                event.ticket,
-                event.cause,
-                url,
-                marker,
-            )
-            records.append((*lookup, row.envelope, row.facts, packed.text, row.text_digest, row.hash))
+        records = [record_of(each, (await spill(each.packed, self._runtime.blobs)).text) for each in entries]
         erasures = [each.event.facts for each in entries if isinstance(each.event.facts, Erased)]
         await self._lease.execute(
             _APPEND,
