@@ -5,15 +5,17 @@ import logging
 
 from superagent_runtime.errors import UserError
 from superagent_runtime.runtime import Runtime
+from superagent_runtime.secrets import Secrets
 from superagent_runtime.settings import SandboxSettings
 
 from .sandbox.choose import choose
-from .sandbox.port import DEFAULT_IMAGE, Driver, Settings
+from .sandbox.port import DEFAULT_IMAGE, Driver, Kubernetes, Settings
 
 logger = logging.getLogger("superagent")
 
 
-def settings_for(sandbox: SandboxSettings, installation: str) -> Settings:
+def settings_for(sandbox: SandboxSettings, installation: str, nats_url: str | None = None) -> Settings:
+    environment = Secrets()
     try:
         return Settings(
             installation=installation,
@@ -22,6 +24,13 @@ def settings_for(sandbox: SandboxSettings, installation: str) -> Settings:
             memory_mb=sandbox.memory_mb,
             processes=sandbox.processes,
             disk_mb=sandbox.disk_mb,
+            kubernetes=Kubernetes(
+                namespace=sandbox.namespace,
+                runtime_class=sandbox.runtime_class,
+                pull_secrets=sandbox.pull_secrets,
+                own_image=environment.get("SUPERAGENT_IMAGE") or "",
+                nats_url=nats_url or environment.get("SUPERAGENT_NATS_URL") or "",
+            ),
         )
     except ValueError as error:
         raise UserError(f"{error}.") from None
@@ -37,7 +46,9 @@ class Drivers:
         async with self._lock:
             wanted = self._runtime.config.sandbox
             if not self._chosen or self._chosen[0] != wanted:
-                choice = await choose(settings_for(wanted, self._installation))
+                choice = await choose(
+                    settings_for(wanted, self._installation, self._runtime.servers.nats_url)
+                )
                 logger.info("%s", choice.reason)
                 self._chosen = wanted, choice.driver
             return self._chosen[1]

@@ -3,14 +3,18 @@
 import sys
 
 from .bubblewrap import BubblewrapDriver
+from .kubernetes import KubernetesDriver
 from .port import Choice, Driver, SandboxError, Settings, Unavailable
 
+_NAMES = ("auto", "docker", "bubblewrap", "kubernetes")
 _ON_MACOS = "On macOS, start Docker Desktop, or run `brew install colima docker && colima start`."
 
 
 def _driver(name: str, settings: Settings) -> Driver:
     if name == "bubblewrap":
         return BubblewrapDriver(settings)
+    if name == "kubernetes":
+        return KubernetesDriver(settings)
     from .docker import DockerDriver  # The SDK is slow to import, and bubblewrap does without it.
 
     return DockerDriver(settings)
@@ -20,6 +24,8 @@ async def _prove(driver: Driver) -> None:
     sandbox = await driver.start("probe")
     try:
         result = await sandbox.run("git --version", timeout_s=60)
+        if isinstance(driver, KubernetesDriver):
+            await driver.prove_isolation(sandbox)
     finally:
         await sandbox.close()
     if result.exit_code:
@@ -31,16 +37,18 @@ async def choose(settings: Settings) -> Choice:
 
     It may pull the image, which can take minutes.
     """
-    if settings.driver not in ("auto", "docker", "bubblewrap"):
-        raise Unavailable(f"There is no sandbox driver {settings.driver!r}: use auto, docker or bubblewrap.")
+    if settings.driver not in _NAMES:
+        raise Unavailable(f"There is no sandbox driver {settings.driver!r}: use one of {', '.join(_NAMES)}.")
     failures: list[str] = []
-    for name in ("docker", "bubblewrap") if settings.driver == "auto" else (settings.driver,):
-        driver = _driver(name, settings)
+    usual = ("kubernetes",) if settings.kubernetes.own_image else ("docker", "bubblewrap")
+    for name in usual if settings.driver == "auto" else (settings.driver,):
         try:
-            await _prove(driver)
+            await _prove(driver := _driver(name, settings))
         except SandboxError as error:
             failures.append(str(error))
             continue
+        if name == "kubernetes":
+            return Choice(driver, f"Sandboxes are Pods in {settings.kubernetes.namespace}.")
         if settings.driver != "auto":
             return Choice(driver, f"Sandboxes use {name}, as configured.")
         if failures:

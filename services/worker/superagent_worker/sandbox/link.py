@@ -3,9 +3,17 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from itertools import count
+from typing import Protocol
 
 from .inside import wire
 from .port import Gone, SandboxError
+
+
+class Writer(Protocol):
+    @property
+    def transport(self) -> asyncio.WriteTransport: ...
+    def is_closing(self) -> bool: ...
+    def write(self, data: bytes) -> None: ...
 
 
 class Stream:
@@ -82,7 +90,7 @@ class Link:
     def __init__(
         self,
         read_exactly: Callable[[int], Awaitable[bytes]],
-        writer: asyncio.StreamWriter,
+        writer: Writer,
         last_words: Callable[[], Awaitable[str]],
     ) -> None:
         self._read_exactly, self._writer, self._last_words = read_exactly, writer, last_words

@@ -42,6 +42,17 @@ class TimedOut(SandboxError):
     """A command ran longer than the caller allowed, and was killed."""
 
 
+class Kubernetes(Struct, frozen=True, kw_only=True):
+    namespace: str = "superagent-sandboxes"
+    runtime_class: str | None = None
+    pull_secrets: tuple[str, ...] = ()
+    own_image: str = ""
+    """The image that the service runs from."""
+    nats_url: str = ""
+    """The service's own bus, which a trial sandbox must fail to reach."""
+    account: str = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+
 class Settings(Struct, frozen=True, kw_only=True):
     installation: str
     """The same for all Workers of one installation, and for no other. Reaping stays within it."""
@@ -50,6 +61,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     memory_mb: int = 4096
     processes: int = 1024
     disk_mb: int = 4096
+    kubernetes: Kubernetes = Kubernetes()
 
     def __post_init__(self) -> None:
         for name, least in (("memory_mb", 32), ("processes", 16), ("disk_mb", 1)):

@@ -19,7 +19,7 @@ PUBLIC = "python:3.13-alpine"
 """For an engine that cannot run the service's Python, as on macOS."""
 CHANGES = ["ENV PATH=/python/bin PYTHONHOME=/python LD_LIBRARY_PATH=/python/shared"]
 _LIST_MODULES = """
-import encodings.idna, json, warnings
+import array, encodings.idna, json, warnings
 modules = list(sys.modules.values())
 names = [getattr(module, name, None) for module in modules for name in ("__file__", "__cached__")]
 print(json.dumps([name for name in names if name]))
@@ -38,22 +38,26 @@ def libraries(programs: Iterable[str]) -> dict[str, str]:
     return {name or path: path for name, path in re.findall(r"\t(?:(\S+) => )?(/.+) \(0x", listing)}
 
 
-def archive() -> bytes:
-    """A root file system with the interpreter, the modules that a steward loads, and their libraries."""
-    listing = subprocess.run(
-        [sys.executable, "-I", "-S", "-c", launch.loader() + _LIST_MODULES], capture_output=True, check=True
-    )
+def files(*extra: str) -> dict[str, str]:
+    """The interpreter, the modules that a steward loads, and their libraries, by where each goes."""
+    program = launch.loader(*extra) + _LIST_MODULES
+    listing = subprocess.run([sys.executable, "-I", "-S", "-c", program], capture_output=True, check=True)
     stdlib = Path(sysconfig.get_path("stdlib"))
     modules = [name for name in json.loads(listing.stdout) if os.path.exists(name)]
-    files = {"/python/bin/python3": sys.executable}
-    files |= {f"/python/{sys.platlibdir}/{Path(name).relative_to(stdlib.parent)}": name for name in modules}
+    found = {"/python/bin/python3": sys.executable}
+    found |= {f"/python/{sys.platlibdir}/{Path(name).relative_to(stdlib.parent)}": name for name in modules}
     for name, path in libraries(
         [sys.executable, *(name for name in modules if name.endswith(".so"))]
     ).items():
-        files[os.path.normpath(os.path.join("/python/shared", name.replace("$ORIGIN", "/python/bin")))] = path
+        found[os.path.normpath(os.path.join("/python/shared", name.replace("$ORIGIN", "/python/bin")))] = path
+    return found
+
+
+def archive() -> bytes:
+    """A root file system of those files."""
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as tar:
-        for target, source in files.items():
+        for target, source in files().items():
             status = os.stat(source)
             member = tarfile.TarInfo(target.lstrip("/"))
             member.size, member.mtime, member.mode = status.st_size, int(status.st_mtime), 0o755

@@ -25,6 +25,7 @@ class Steward:
 
     def __init__(self, disk: str, *, processes_max: int | None = None, memory_max: int | None = None) -> None:
         self.disk, self.processes_max, self.memory_max = disk, processes_max, memory_max
+        self.environment = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
         self.inbox = bytearray()
         self.pumps: dict[int, Pump] = {}
         self.far_ends: dict[int, list[int]] = {}
@@ -97,17 +98,27 @@ class Steward:
     def prepare(self, job: int, script: bytes) -> None:
         far_ends = self.far_ends[job] = []
         for number in range(job, job + 3):
-            os.mkfifo(str(number), 0o600)
-            reading = os.open(str(number), os.O_RDONLY | os.O_NONBLOCK)
-            writing = os.open(str(number), os.O_WRONLY)
-            os.set_blocking(reading, True)
+            reading, writing = self.pipe(number)
             near, far = (writing, reading) if number == job else (reading, writing)
             self.pumps[number] = Pump(number, near, reads=number != job)
             far_ends.append(far)
-        with open(str(job + 3), "wb") as file:
-            file.write(script)
-        far_ends.append(os.open(str(job + 3), os.O_RDONLY))
+        far_ends.append(self.script_file(job + 3, script))
         tell(wire.READY, job)
+
+    def pipe(self, number: int) -> tuple[int, int]:
+        os.mkfifo(str(number), 0o600)
+        reading = os.open(str(number), os.O_RDONLY | os.O_NONBLOCK)
+        os.set_blocking(reading, True)
+        return reading, os.open(str(number), os.O_WRONLY)
+
+    def script_file(self, number: int, script: bytes) -> int:
+        with open(str(number), "wb") as file:
+            file.write(script)
+        return os.open(str(number), os.O_RDONLY)
+
+    def unlink(self, number: int) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(str(number))
 
     def spawn(self, job: int, program: bytes) -> None:
         self.unheard[job], asked = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -144,16 +155,13 @@ class Steward:
             for target, fd in enumerate([fcntl.fcntl(fd, fcntl.F_DUPFD, 4) for fd in far_ends]):
                 os.dup2(fd, target)
             os.closerange(4, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
-            if self.processes_max:
-                resource.setrlimit(resource.RLIMIT_NPROC, (self.processes_max, self.processes_max))
-            os.nice(10)
+            self.confine()
             os.chdir(self.disk)
             if program == b"sh":
                 for ignored in (signal.SIGHUP, signal.SIGQUIT, signal.SIGPIPE, signal.SIGXFSZ):
                     signal.signal(ignored, signal.SIG_DFL)
                 os.chdir("workspace")
-                path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-                os.execve("/bin/sh", ["sh", "-c", wire.SHELL], {"PATH": path})
+                os.execve("/bin/sh", ["sh", "-c", wire.SHELL], self.environment)
             archive.save() if program == b"save" else archive.restore()
             os._exit(0)
         except BaseException as error:
@@ -161,12 +169,17 @@ class Steward:
         finally:
             os._exit(126)
 
+    def confine(self) -> None:
+        """In a new child."""
+        if self.processes_max:
+            resource.setrlimit(resource.RLIMIT_NPROC, (self.processes_max, self.processes_max))
+        os.nice(10)
+
     def release(self, job: int) -> None:
         for fd in self.far_ends.pop(job, []):
             os.close(fd)
         for number in range(job, job + 4):
-            with suppress(FileNotFoundError):
-                os.unlink(str(number))
+            self.unlink(number)
 
     def forget(self, job: int) -> None:
         self.release(job)
@@ -227,13 +240,13 @@ class Steward:
         return max(self.weigh_at - time.monotonic(), 0)
 
 
-def etc() -> dict[str, str]:
+def etc(uid: int = wire.UID) -> dict[str, str]:
     """The sandbox's own files in /etc."""
     return {
         "passwd": "root:x:0:0:root:/root:/bin/sh\n"
-        f"agent:x:{wire.UID}:{wire.UID}:agent:/home/agent:/bin/sh\n"
+        f"agent:x:{uid}:{uid}:agent:/home/agent:/bin/sh\n"
         "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
-        "group": f"root:x:0:\nagent:x:{wire.UID}:\nnogroup:x:65534:\n",
+        "group": f"root:x:0:\nagent:x:{uid}:\nnogroup:x:65534:\n",
         "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
         "resolv.conf": "",
     }
