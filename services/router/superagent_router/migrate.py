@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from superagent_router.roles import grant
 from superagent_runtime.database import Pool
 
 
@@ -15,3 +16,4 @@ async def migrate(pool: Pool) -> None:
             if file.stem not in applied:
                 await connection.execute(file.read_text())
                 await connection.execute("INSERT INTO migrations VALUES ($1)", file.stem)
+        await grant(connection)

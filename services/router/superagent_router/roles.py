@@ -1,0 +1,44 @@
+"""What the other services may do in the database, where each has a role of its own.
+
+deploy/k8s/permissions/postgres-roles.sql makes the roles. Rights are given at each takeover, not by a
+migration, since a restored database has its migrations and may have lost its rights.
+"""
+
+from asyncpg.pool import PoolConnectionProxy
+
+from superagent_runtime.database import Connection
+
+_SOURCES = "superagent_source_github, superagent_source_feishu, superagent_source_local"
+_ALL = f"{_SOURCES}, superagent_worker, superagent_watchdog, superagent_panel"
+_GRANTS = f"""
+GRANT SELECT ON events, blobs, snapshots TO {_ALL};
+GRANT INSERT (id, content), UPDATE (stored_at) ON blobs TO {_ALL};
+GRANT SELECT, INSERT, UPDATE ON cursors TO {_SOURCES};
+GRANT INSERT, UPDATE ON snapshots TO superagent_watchdog;
+"""
+_OWN_ROWS = {
+    # Or one service could put other bytes under the name of a change that is yet to be stored.
+    "blobs": "id = encode(sha256(content), 'hex')",
+    "cursors": "current_user = 'superagent_source_' || split_part(name, ':', 1)",
+    # Every service, and the Router itself, starts from the snapshot named `world`.
+    "snapshots": "current_user = 'superagent_' || name",
+}
+"""The rows that a role may write. The Router owns the tables, and is exempt."""
+
+
+async def grant(connection: "Connection | PoolConnectionProxy") -> None:
+    if await connection.fetchval("SELECT current_user") != "superagent_router":
+        return
+    # These lock their table, so they are left alone once they are there.
+    guarded = {
+        record[0] for record in await connection.fetch("SELECT polrelid::regclass::text FROM pg_policy")
+    }
+    for table, own in _OWN_ROWS.items():
+        if table not in guarded:
+            await connection.execute(
+                f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY;"
+                f"CREATE POLICY reading ON {table} FOR SELECT USING (true);"
+                f"CREATE POLICY adding ON {table} FOR INSERT WITH CHECK ({own});"
+                f"CREATE POLICY changing ON {table} FOR UPDATE USING ({own})"
+            )
+    await connection.execute(_GRANTS)
