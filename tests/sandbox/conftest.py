@@ -4,19 +4,24 @@ import pytest
 
 from superagent_worker.sandbox.bubblewrap import BubblewrapDriver
 from superagent_worker.sandbox.docker import DockerDriver
-from superagent_worker.sandbox.port import Settings
+from superagent_worker.sandbox.kubernetes import KubernetesDriver
+from superagent_worker.sandbox.port import Kubernetes, Settings
 from tests.images import sandbox_image
+from tests.k8s.access import as_worker, on_node
 from tests.needs import program
 from tests.sandbox.rig import DISK_MB, MEMORY_MB, PROCESSES, LoopbackInternet, Site
 
+DRIVERS = {"bubblewrap": BubblewrapDriver, "docker": DockerDriver, "kubernetes": KubernetesDriver}
 
-@pytest.fixture(params=["bubblewrap", "docker"])
+
+@pytest.fixture(params=["kubernetes"] if on_node() else ["bubblewrap", "docker"])
 def settings(request):
     """Small caps, so that a command that misbehaves cannot trouble the machine."""
     return Settings(
         installation=f"test-{uuid.uuid4().hex}",
         driver=request.param,
-        image=sandbox_image() if request.param == "docker" else program("bwrap") and "",
+        image=program("bwrap") and "" if request.param == "bubblewrap" else sandbox_image(),
+        kubernetes=as_worker() if on_node() else Kubernetes(),
         memory_mb=MEMORY_MB,
         processes=PROCESSES,
         disk_mb=DISK_MB,
@@ -30,7 +35,7 @@ def internet():
 
 @pytest.fixture
 def driver(settings, internet):
-    return {"bubblewrap": BubblewrapDriver, "docker": DockerDriver}[settings.driver](settings, internet)
+    return DRIVERS[settings.driver](settings, internet)
 
 
 @pytest.fixture

@@ -55,14 +55,16 @@ async def test_host_files_and_other_sandboxes_are_out_of_sight(start, tmp_path):
     )
 
 
-async def test_commands_have_no_privileges_and_can_gain_none(sandbox):
+async def test_commands_have_no_privileges_and_can_gain_none(sandbox, settings):
     status = dict(line.split(":\t") for line in (await say(sandbox, "cat /proc/self/status")).splitlines())
     sleeper = Sleeper()
     await sandbox.start(f"{sleeper}")
     await until(sleeper.running)
 
     assert {status[name] for name in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")} == {"0" * 16}
-    assert (status["NoNewPrivs"], status["Seccomp"], status["Uid"].split()[0]) == ("1", "2", "1000")
+    assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+    uids = range(1_000_000, 2_000_000) if settings.driver == "kubernetes" else [1000]
+    assert int(status["Uid"].split()[0]) in uids
     assert "\nUid:\t0\t" not in (sleeper.running()[0] / "status").read_text()
     assert await say(sandbox, python("import ctypes; print(ctypes.CDLL(None).unshare(0x10000000))")) == "-1\n"
 
@@ -128,7 +130,7 @@ async def test_pages_shared_by_forks_count_once(sandbox):
     assert await say(sandbox, python(f"{share}; os.write(1, b'.')") + " | cat") == "...."
 
 
-async def test_the_disk_cap_is_on_all_folders_together(sandbox, neighbour):
+async def test_the_disk_cap_is_on_all_folders_together(sandbox, neighbour, settings):
     files = "/tmp/a ~/b c /dev/shm/d /var/tmp/e"
     output = await say(sandbox, f"for f in {files}; do head -c {DISK_MB * MB // 2} /dev/zero >$f; done")
 
@@ -136,7 +138,7 @@ async def test_the_disk_cap_is_on_all_folders_together(sandbox, neighbour):
     assert int(await say(sandbox, f"cat {files} | wc -c")) <= DISK_MB * MB
     assert await neighbour()
     many = await say(sandbox, f"rm {files}; seq 20000 | xargs touch 2>&1 | tail -1")
-    assert "No space left" in many
+    assert "No space left" in many or settings.driver == "kubernetes"  # There only memory caps their number.
     assert await say(sandbox, "rm *; echo freed >f; cat f") == "freed\n"
 
 

@@ -10,12 +10,13 @@ from tests.sandbox.rig import Sleeper, fetch, python, saved, say, tunnel
 UNLISTED = "it is not among the allowed hosts"
 
 
-async def test_by_default_nothing_is_reached_and_each_refusal_is_explained(sandbox, site, internet):
+async def test_by_default_nothing_is_reached_and_each_refusal_is_explained(sandbox, site, internet, settings):
     direct = python(f"import socket; socket.create_connection(('127.0.0.1', {site.port}))")
     why = f"The sandbox may not reach a.test:{site.port}: {UNLISTED}"
 
     assert "ConnectionRefusedError" in await say(sandbox, direct)
-    assert await say(sandbox, python("import socket; print(socket.if_nameindex())")) == "[(1, 'lo')]\n"
+    if settings.driver != "kubernetes":  # A Pod always has an interface, which a NetworkPolicy cuts off.
+        assert await say(sandbox, python("import socket; print(socket.if_nameindex())")) == "[(1, 'lo')]\n"
     assert await say(sandbox, fetch(f"http://a.test:{site.port}/")) == f"403 {why}\n"
     assert why in await say(sandbox, tunnel("a.test", site.port))
     assert "403" in await say(sandbox, tunnel("127.0.0.1", site.port))

@@ -1,0 +1,204 @@
+# What differs between the services. every-service.yaml adds the rest.
+#
+# One Router leads, and the other stands by.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: router, namespace: superagent}
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: router}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: router}
+    spec:
+      automountServiceAccountToken: false
+      containers:
+        - name: service
+          args: [router]
+          envFrom:
+            - secretRef: {name: router-servers}
+            - secretRef: {name: model}
+          resources:
+            requests: {cpu: 100m, memory: 192Mi}
+            limits: {memory: 1Gi}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: router, namespace: superagent}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: router}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: worker, namespace: superagent}
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: worker}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: worker}
+      annotations: {superagent.image: superagent}
+    spec:
+      serviceAccountName: worker
+      automountServiceAccountToken: true
+      containers:
+        - name: service
+          args: [worker]
+          envFrom:
+            - secretRef: {name: worker-servers}
+            - secretRef: {name: model}
+          resources:
+            requests: {cpu: 100m, memory: 256Mi}
+            limits: {memory: 2Gi}
+          env:
+            - name: SUPERAGENT_IMAGE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.annotations['superagent.image']
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: worker, namespace: superagent}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: worker}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: source-github, namespace: superagent}
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: source-github}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: source-github}
+    spec:
+      automountServiceAccountToken: false
+      containers:
+        - name: service
+          args: [source-github]
+          envFrom:
+            - secretRef: {name: source-github-servers}
+            - secretRef: {name: github}
+          resources:
+            requests: {cpu: 25m, memory: 128Mi}
+            limits: {memory: 1Gi}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: source-github, namespace: superagent}
+spec:
+  selector: {app.kubernetes.io/name: source-github}
+  ports:
+    - {name: http, port: 80, targetPort: 8471}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: source-feishu, namespace: superagent}
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: source-feishu}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: source-feishu}
+    spec:
+      automountServiceAccountToken: false
+      containers:
+        - name: service
+          args: [source-feishu]
+          envFrom:
+            - secretRef: {name: source-feishu-servers}
+            - secretRef: {name: feishu}
+          resources:
+            requests: {cpu: 25m, memory: 128Mi}
+            limits: {memory: 1Gi}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: source-feishu, namespace: superagent}
+spec:
+  selector: {app.kubernetes.io/name: source-feishu}
+  ports:
+    - {name: http, port: 80, targetPort: 8472}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: source-local, namespace: superagent}
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: source-local}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: source-local}
+    spec:
+      automountServiceAccountToken: false
+      containers:
+        - name: service
+          args: [source-local]
+          envFrom:
+            - secretRef: {name: source-local-servers}
+          resources:
+            requests: {cpu: 25m, memory: 128Mi}
+            limits: {memory: 1Gi}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: watchdog, namespace: superagent}
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: watchdog}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: watchdog}
+    spec:
+      automountServiceAccountToken: false
+      containers:
+        - name: service
+          args: [watchdog]
+          envFrom:
+            - secretRef: {name: watchdog-servers}
+            - secretRef: {name: model}
+          resources:
+            requests: {cpu: 25m, memory: 128Mi}
+            limits: {memory: 512Mi}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: panel, namespace: superagent}
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: panel}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: panel}
+    spec:
+      automountServiceAccountToken: false
+      containers:
+        - name: service
+          args: [panel]
+          envFrom:
+            - secretRef: {name: panel-servers}
+            - secretRef: {name: panel}
+          resources:
+            requests: {cpu: 25m, memory: 128Mi}
+            limits: {memory: 1Gi}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: panel, namespace: superagent}
+spec:
+  selector: {app.kubernetes.io/name: panel}
+  ports:
+    - {name: http, port: 80, targetPort: 8470}
