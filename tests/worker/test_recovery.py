@@ -189,11 +189,11 @@ async def test_a_full_disk_and_a_flood_of_output_trouble_nobody_else(desk, drive
 
 
 async def test_a_sandbox_that_cannot_start_is_reported_with_its_cause(desk):
-    await desk.open(r'env = { COLOUR = "\u0000" }')
+    await desk.open('env = { PATH = "/nowhere" }')
 
     result = await desk.run(shell("true"))
 
-    assert result.facts.outcome == "failed" and "NUL" in result.text["message"]
+    assert result.facts.outcome == "failed" and "not found" in result.text["message"]
 
 
 @pytest.mark.parametrize(("outages", "outcome"), [(2, "ready"), (100, "failed")])
