@@ -35,7 +35,7 @@ def headline(event: Event) -> str | None:
     match event.facts:
         case PolicyChanged(number=number):
             return f"Policy {number} is in force"
-        case Judged(verdict="ignored", reason=reason) if "addressed the agent" in reason:
+        case Judged(turned_away=True, reason=reason):
             return reason
         case Decided(decision="would-accept", rule=rule):
             return f"the rule {rule} would accept this, but only observes: {text.get('title', '')}"

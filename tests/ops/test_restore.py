@@ -14,7 +14,9 @@ from superagent_cli.programs import find_client
 from superagent_events.work import Opened, Ran, Reported
 from superagent_router.expiry import expire_blobs
 from superagent_runtime.runtime import Servers
+from superagent_sim.demo.script import script
 from superagent_sim.demo.story import AGENT
+from superagent_sim.model import call
 from tests.e2e.team import gathered
 from tests.rig import Rig
 
@@ -31,6 +33,12 @@ async def new_rig(rig, postgres, tmp_path):
         yield new
 
 
+def answering_aloud(chat):
+    said = script(chat)
+    silent = said.name == "report" and not said.arguments["message"]
+    return call("report", outcome="ready", message="Added.") if silent else said
+
+
 def everything_said(team):
     return [each.body for each in team.repo.comments], team.repo.branches.copy(), list(team.feishu.bot_said)
 
@@ -45,6 +53,7 @@ async def test_restoring_an_hour_old_backup_repeats_nothing_and_loses_no_request
         await team.hears(queued := team.ask(), 1)
         assert (await rig.cli("backup", dump)).returncode == 0
 
+        team.model.script = answering_aloud
         await rig.start("worker")
         first.comment("alice", f"@{AGENT} add a changelog line")
         first.comment("alice", f"@{AGENT} status")

@@ -355,6 +355,20 @@ def test_after_an_outsiders_text_a_public_push_waits_for_continue():
     assert [event.facts.action.change.commit for event in desk.delivered(Push)] == ["c1"]
 
 
+def test_a_continue_approves_nothing_before_the_diff_is_out_or_if_it_names_another_commit():
+    desk = Desk(public=True)
+    desk.evaluate(desk.write(), outsider=True)
+    desk.report(proposed=change())
+    desk.write(command="continue")
+    desk.deliver()
+    for other in ("", "c0"):
+        desk.write(command="continue", approves=other)
+    assert desk.world.held_push("T1")
+
+    desk.write(command="continue", approves="c1")
+    assert not desk.world.held_push("T1")
+
+
 def test_an_instruction_takes_the_held_commit_back():
     desk = held()
     desk.write(addressed="nobody")

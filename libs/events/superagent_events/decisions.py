@@ -17,6 +17,8 @@ class Judged(Facts, frozen=True, kw_only=True, tag="gate.judged"):
     rules: tuple[Name, ...] = ()
     policy: int
     route: Literal["command", "pass-through", "gate"] = "gate"
+    turned_away: bool = False
+    """A person who may not ask tried to."""
     pending: Heard | None = None
     """Set if the Trigger now waits for a Decision."""
 

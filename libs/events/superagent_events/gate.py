@@ -13,6 +13,7 @@ class Judgement(Value, frozen=True):
     verdict: Verdict
     reason: str
     rules: tuple[str, ...] = ()
+    turned_away: bool = False
 
 
 def asker_of(trigger: Trigger) -> Actor:
@@ -41,7 +42,8 @@ def judge(trigger: Trigger, policy: Policy, pins: Mapping[str, str], since: date
     if addressed and allowed:
         return Judgement("explicit", f"{actor.handle} is allowed to ask, and addressed the agent.")
     if addressed and actor.kind == "person":
-        return Judgement("ignored", f"{actor.handle} addressed the agent, but is not on policy.allowed.")
+        reason = f"{actor.handle} addressed the agent, but is not on policy.allowed."
+        return Judgement("ignored", reason, turned_away=True)
     hearing = [rule for rule in policy.rules if _hears(rule, trigger, actor, allowed, pins)]
     if rules := tuple(rule.name for rule in hearing if policy.mode_of(rule) != "off"):
         return Judgement("inferred", f"A rule listens here: {', '.join(rules)}.", rules)

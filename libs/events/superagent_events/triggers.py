@@ -75,6 +75,8 @@ class Trigger(Facts, frozen=True, kw_only=True, tag="trigger"):
     kind: Literal["message", "opened", "review", "assigned", "ci", "merged", "closed", "schedule", "ask"]
     addressed: Literal["agent", "other", "nobody"] = "nobody"
     command: Command | None = None
+    approves: Name | None = None
+    """A button's `continue`: the one held commit that it is for, or empty if it is for none."""
     tickets: tuple[Name, ...] = ()
     """The Tickets that the text names."""
     message: Name | None = None

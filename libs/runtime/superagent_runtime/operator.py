@@ -9,7 +9,12 @@ from superagent_runtime.runtime import fresh_id
 
 
 def operator_says(
-    words: str, *, repo: str | None = None, ticket: str | None = None, command: Command | None = None
+    words: str,
+    *,
+    repo: str | None = None,
+    ticket: str | None = None,
+    command: Command | None = None,
+    approves: str | None = None,
 ) -> Draft:
     """New work in `repo`, or a message or command for `ticket`. Each is a Thread of its own."""
     trigger = Trigger(
@@ -19,6 +24,7 @@ def operator_says(
         kind="message" if ticket else "ask",
         addressed="agent",
         command=command,
+        approves=approves,
         tickets=(ticket,) if ticket else (),
         repo=repo,
         language=language_of(words),

@@ -14,6 +14,7 @@ from superagent_events.world import TooNewError
 from superagent_runtime.errors import UserError, describe, first_of
 
 logger = logging.getLogger("superagent")
+CLEANUP_SECONDS = 20
 Key = TypeVar("Key", bound=Hashable)
 
 OUTAGES = (
@@ -44,6 +45,8 @@ async def forever(name: str, work: Callable[[], Awaitable[object]]) -> NoReturn:
         try:
             await work()
         except Exception as error:
+            if (task := asyncio.current_task()) and task.cancelling():  # Its cleaning up failed.
+                raise asyncio.CancelledError from error
             if describe(error) != last or started - logged_at > 60:
                 last, logged_at = describe(error), started
                 complain(name, error)
@@ -63,9 +66,20 @@ async def together(*works: Coroutine[Any, Any, object]) -> None:
 
 
 async def cancel(*tasks: asyncio.Task[Any]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+    """Until they have ended. A library can swallow a cancellation, so it is repeated after a while."""
+
+    def insist() -> None:
+        nonlocal again
+        for task in tasks:
+            task.cancel()
+        again = asyncio.get_running_loop().call_later(CLEANUP_SECONDS, insist)
+
+    again: asyncio.TimerHandle
+    insist()
+    try:
+        await asyncio.gather(*tasks, return_exceptions=True)
+    finally:
+        again.cancel()
 
 
 async def wait_for(event: asyncio.Event, seconds: float | None) -> None:

@@ -1,9 +1,7 @@
 """What a person can do from the panel. Each action is a message that the Router decides like any other."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from datetime import timedelta
 
 from msgspec.structs import replace
 
@@ -87,16 +85,12 @@ async def _stop(runtime: Runtime, order: Order) -> list[Draft]:
 
 
 async def _continue(runtime: Runtime, order: Order) -> list[Draft]:
-    """The Router lets `continue` approve only a push held before it was written, so this one predates any."""
-    draft, ticket = (
-        operator_says("continue", ticket=order.target, command="continue"),
-        _open(runtime, order.target),
-    )
+    ticket = _open(runtime, order.target)
     if runtime.live.world.held_push(ticket.id):
         raise NotDoneError(f"{ticket.id} now holds a push for approval. Review its change first.")
     if ticket.state != "waiting":
         raise NotDoneError(f"{ticket.id} is already {ticket.state}.")
-    return [replace(draft, facts=replace(draft.facts, written_at=ticket.active_at - timedelta(seconds=1)))]
+    return [operator_says("continue", ticket=ticket.id, command="continue", approves="")]
 
 
 async def _reopen(runtime: Runtime, order: Order) -> list[Draft]:
@@ -112,18 +106,11 @@ async def _reopen(runtime: Runtime, order: Order) -> list[Draft]:
 
 
 async def _approve(runtime: Runtime, order: Order) -> list[Draft]:
-    """A `continue` dated at the moment that the shown push was held, which no later push can pass for.
-
-    The Router compares whole seconds, so the push must be seen to outlast its own second.
-    """
-    shown = runtime.live.world.held_push(order.target)
-    await asyncio.sleep(1)
-    held = (await runtime.live.sync()).held_push(order.target)
-    push = held.request.action if held and held == shown else None
-    if held is None or not isinstance(push, Push) or push.change.commit != order.commit:
+    held = runtime.live.world.held_push(order.target)
+    push = held.request.action if held else None
+    if not isinstance(push, Push) or push.change.commit != order.commit:
         raise NotDoneError(f"The commit that you saw, {order.commit[:12]}, no longer waits for approval.")
-    draft = operator_says("continue", ticket=order.target, command="continue")
-    return [replace(draft, facts=replace(draft.facts, written_at=held.at))]
+    return [operator_says("continue", ticket=order.target, command="continue", approves=order.commit)]
 
 
 async def _pause(runtime: Runtime, order: Order) -> list[Draft]:

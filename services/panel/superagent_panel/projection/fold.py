@@ -88,7 +88,7 @@ def earlier_of(event: Event) -> str | None:
     match event.facts:
         case Opened():
             return event.cause
-        case Judged(trigger=trigger) if _turns_away(event.facts):
+        case Judged(trigger=trigger) if event.facts.turned_away:
             return trigger
         case Receipt(status="delivered", effect=effect):
             return effect
@@ -165,10 +165,6 @@ def _follow_pull(changes: Changes, event: Event) -> None:
     elif known is None and isinstance(event.facts, Receipt):
         changes.pulls[thread] = PullRow(event.at.date(), "open")
         changes.figures[event.at.date(), "pulls:open"] += 1
-
-
-def _turns_away(judged: Judged) -> bool:
-    return judged.verdict == "ignored" and "is not on policy.allowed" in judged.reason
 
 
 def _follow_decisions(changes: Changes, event: Event, message: Event | None) -> None:

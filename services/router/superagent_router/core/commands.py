@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from superagent_events.effects import Approved
+from superagent_events.effects import Approved, Push
 from superagent_events.gate import asker_of
 from superagent_events.ticket import Ticket
-from superagent_events.triggers import Heard
+from superagent_events.triggers import Heard, Trigger
 from superagent_events.work import Input
-from superagent_events.world import World
+from superagent_events.world import Effect, World
 from superagent_router.core.lifecycle import close, inform, next_ticket, open_ticket, tidy, unannounced
 from superagent_router.core.mandates import holder_of, succeed
 from superagent_router.core.scene import Drafts, Scene
@@ -96,18 +96,31 @@ def _tell(scene: Scene, heard: Heard, tickets: list[Ticket]) -> Drafts:
 
 def _continue(scene: Scene, heard: Heard, ticket: Ticket) -> Drafts:
     world = scene.world
-    held = world.held_push(ticket.id)
-    if held and heard.trigger.written_at >= held.at.replace(microsecond=0):  # Else they cannot have seen it.
+    held, approves = world.held_push(ticket.id), heard.trigger.approves
+    going_on = _going_on(world, ticket) if ticket.closed else None
+    if held and _has_seen(world, heard.trigger, held):
         yield scene.decided("attach", [heard], "The command `continue` approves the held push.", ticket.id)
         yield scene.draft(Approved(effect=held.id, by=asker_of(heard.trigger)), ticket=ticket.id)
-    elif ticket.state == "waiting" and not held:
+    elif ticket.state == "waiting" and not held and not approves:
         yield scene.decided("attach", [heard], "The command `continue`.", ticket.id)
         yield from inform(scene, ticket, Input(id=heard.id, kind="person", heard=heard))
-    elif ticket.state == "closed" and (going_on := _going_on(world, ticket)) is None:
+    elif ticket.state == "closed" and not going_on and approves is None:
         yield from _open_successor(scene, heard, ticket)
     else:
         yield scene.decided("answer", [heard], "The command `continue` found nothing waiting for it.")
-        yield from _tell(scene, heard, [going_on if ticket.state == "closed" and going_on else ticket])
+        yield from _tell(scene, heard, [going_on or ticket])
+
+
+def _has_seen(world: World, trigger: Trigger, held: Effect) -> bool:
+    """Whether a `continue` can be about this commit: it names it, or was written after its diff went out."""
+    push = held.request.action
+    if trigger.approves is not None:
+        return isinstance(push, Push) and trigger.approves == push.change.commit
+    unshown = any(
+        each.position > held.position and not each.request.after
+        for each in world.effects_of(held.ticket or "")
+    )
+    return not unshown and trigger.written_at >= held.at.replace(microsecond=0)
 
 
 def _going_on(world: World, closed: Ticket) -> Ticket | None:

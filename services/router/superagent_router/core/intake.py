@@ -69,7 +69,7 @@ def _pass_through(scene: Scene, heard: Heard, judgement: Judgement, tickets: Seq
     owners = [ticket for ticket in tickets if ticket.pull_thread == heard.thread]
 
     def passed(reason: str, *, wakes: bool) -> Drafts:
-        verdict = Judgement("ignored", reason)
+        verdict = Judgement("ignored", reason, turned_away=judgement.turned_away)
         if wakes:
             verdict = Judgement("explicit" if asker_of(trigger).kind == "person" else "inferred", reason)
         yield scene.judged(heard, verdict, "pass-through")

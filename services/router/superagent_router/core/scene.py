@@ -107,6 +107,7 @@ class Scene:
             rules=judgement.rules,
             policy=self.world.policy_number,
             route=route,
+            turned_away=judgement.turned_away,
             pending=heard if route == "gate" and judgement.verdict != "ignored" else None,
         )
         return self.draft(facts, thread=heard.thread, ticket=handed_back_by)
