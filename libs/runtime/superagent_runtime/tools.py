@@ -1,5 +1,6 @@
 """Offering typed tools to a model, and reading its calls."""
 
+import functools
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
@@ -45,10 +46,14 @@ class Toolbox(Generic[T]):
             raise BadCallError(f"The arguments of {call.name} are not valid: {error}.") from None
 
 
-def _spec(name: str, tool: type[Tool], description: str) -> Message:
+@functools.cache
+def _parameters(tool: type[Tool]) -> Message:
     schema = msgspec.json.schema(tool)["$defs"][tool.__name__]
-    parameters = {"type": "object", "properties": schema["properties"], "required": schema["required"]}
+    return {"type": "object", "properties": schema["properties"], "required": schema["required"]}
+
+
+def _spec(name: str, tool: type[Tool], description: str) -> Message:
     return {
         "type": "function",
-        "function": {"name": name, "description": description, "parameters": parameters},
+        "function": {"name": name, "description": description, "parameters": _parameters(tool)},
     }
