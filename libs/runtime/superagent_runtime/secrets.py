@@ -10,15 +10,16 @@ from superagent_runtime.errors import UserError
 MASK = "[secret]"
 _SECRET_NAME = re.compile(r"SUPERAGENT_\w*(KEY|TOKEN|SECRET)")
 _LENGTH_MIN = 8  # Masking a shorter value, such as a local model's key "none", would garble ordinary text.
+# Each starts with a plain character, which lets the search skip all text that no shape starts with.
 _SHAPES = (
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]|\\+[nr]){40,20000}+"
     r"(?:-----END [A-Z ]{0,30}PRIVATE KEY-----)?",
     r"gh[pousr]_[A-Za-z0-9_-]{20,}+(?:\.[A-Za-z0-9_-]++)*+",
     r"github_pat_[A-Za-z0-9_]{20,}",
     r"glpat-[A-Za-z0-9_-]{20,}",
-    r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nt]))sk-[A-Za-z0-9_-]{20,}",
+    r"sk-(?:(?<![A-Za-z0-9_-]sk-)|(?<=\\[nt]sk-))[A-Za-z0-9_-]{20,}",
     r"xox[abprs]-[A-Za-z0-9-]{10,}",
-    r"(?:AKIA|ASIA)[A-Z0-9]{16}(?![A-Z0-9])",
+    r"A[KS]IA[A-Z0-9]{16}(?![A-Z0-9])",
     r"AIza[A-Za-z0-9_-]{35}",
 )
 
