@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
+import msgspec
 import openai
 from msgspec.structs import replace
 
@@ -109,11 +110,15 @@ class Model:
             **({"tools": tools} if tools else {}),
             **settings.extra,
         }
-        client = self._client.with_options(base_url=settings.base_url, timeout=settings.timeout_seconds)
         try:
             # A queued request is fed blank keep-alives, so only an overall deadline ends it.
             async with asyncio.timeout(settings.timeout_seconds):
-                reply = await client.post("/chat/completions", body=body, cast_to=object)
+                reply = await self._client.post(
+                    f"{settings.base_url}/chat/completions",
+                    content=msgspec.json.encode(body),
+                    cast_to=object,
+                    options={"timeout": settings.timeout_seconds},
+                )
             return _turn(reply, messages, settings.price)
         except openai.APIStatusError as error:
             raise self._refusal(error, settings) from error
