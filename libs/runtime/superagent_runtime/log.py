@@ -1,6 +1,6 @@
 """Reading the event log."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable
 
 from asyncpg import Record
 from msgspec.structs import replace
@@ -55,6 +55,11 @@ class Log:
         """Empty if it was erased."""
         event = await self.get(id)
         return event.text if event else {}
+
+    async def texts(self, ids: Collection[str]) -> dict[str, Text]:
+        """As `text`, for many. It is quicker than `select`, as it reads no facts."""
+        query = f"SELECT id, {_TEXT} FROM events WHERE id = ANY($1)"
+        return {name: read_text(text) for name, text in (await self._pool.fetch(query, ids) if ids else [])}
 
     async def select(
         self,

@@ -60,8 +60,7 @@ class Briefing:
         }
         contexts = [each.heard for each in batch if each.heard.trigger.context is not None] or [heard]
         new = await load_said(log, world, [each.heard.id for each in batch])
-        events = await log.select(ids=[*(each.opened for each in tickets), *notes.values()], text=True)
-        texts = {event.id: event.text for event in events}
+        texts = await log.texts([*(each.opened for each in tickets), *notes.values()])
         before = {said.id: said for each in contexts for said in await load_earlier(log, world, each)}
         for said in new:
             before.pop(said.id, None)
