@@ -1,6 +1,7 @@
 """Runs Evals concurrently across Threads, and one at a time within each."""
 
 import asyncio
+from collections.abc import Container
 from datetime import UTC, datetime
 from typing import NoReturn
 
@@ -20,10 +21,12 @@ TELL_AFTER_FAILURES = 3
 """A blip that passes sooner is not worth a message."""
 
 
-def batches(world: World, now: datetime) -> dict[str, list[Pending]]:
+def batches(world: World, now: datetime, busy: Container[str] = ()) -> dict[str, list[Pending]]:
     """What can be evaluated now, by Thread. Threads with a request come first."""
     threads: dict[str, list[Pending]] = {}
     for pending in world.pending.values():
+        if pending.heard.thread in busy:
+            continue
         if world.caught_up(pending.heard.trigger.place) and world.may_spend(now, explicit=pending.explicit):
             threads.setdefault(pending.heard.thread, []).append(pending)
     ordered = sorted(threads.items(), key=lambda item: not any(each.explicit for each in item[1]))
@@ -38,8 +41,8 @@ async def run_evals(runtime: Runtime, model: Model) -> NoReturn:
             while True:
                 changed.clear()
                 world, now = runtime.live.world, datetime.now(UTC)
-                for thread, batch in batches(world, now).items():
-                    if thread not in crew.running and len(crew.running) < AT_ONCE:
+                for thread, batch in batches(world, now, crew.running).items():
+                    if len(crew.running) < AT_ONCE:
                         crew.start(thread, _evaluate(runtime, model, thread, batch))
                 for pending in [] if world.may_spend(now, explicit=True) else list(world.pending.values()):
                     if pending.explicit and not pending.told and pending.heard.thread not in crew.running:
