@@ -3,13 +3,21 @@
 BIN := .venv/bin
 JOBS ?= auto
 
-.PHONY: demo test lint format programs lock
+.PHONY: demo test test-k8s chaos lint format programs lock
 
 demo: programs .venv/ready
 	@$(BIN)/superagent demo $(DEMO)
 
 test: programs lint
 	$(BIN)/pytest -q -n $(JOBS)
+
+# Needs root, and the programs that docs/kubernetes.md lists.
+test-k8s: programs .venv/ready-dev
+	sh scripts/test-k8s.sh
+
+# docs/faults.md has the options, as in `make chaos CHAOS='--seed 2'`.
+chaos: programs .venv/ready-dev
+	$(BIN)/python -m tests.chaos $(CHAOS)
 
 lint: .venv/ready-dev
 	$(BIN)/ruff check .
@@ -35,4 +43,5 @@ lock: .venv/ready
 
 .venv/ready-dev: .venv/ready
 	@sh scripts/install-python.sh '.[dev]'
+	@$(BIN)/python -m pip download -q --no-deps --no-binary cachetools -d .venv/sdists cachetools==5.5.2
 	@touch $@

@@ -345,6 +345,19 @@ async def test_a_successor_goes_on_with_the_history_and_the_pull_request(team, r
     assert rig.world.tickets["T2"].predecessor == "T1"
 
 
+async def test_a_pull_request_that_was_refused_is_opened_on_continue(team, rig):
+    team.model.script = working(*FIX)
+    await team.start()
+    team.github.inject("POST", "*/pulls", status=422, body={"message": "Pull requests are switched off"})
+    issue = team.ask()
+    assert "switched off" in (await team.hears(issue, 2))[1]
+
+    issue.comment("alice", f"@{AGENT} continue")
+
+    await team.hears(issue, 3)
+    assert "failed before the change and passes after it" in team.repo.pulls[0].body
+
+
 @pytest.mark.parametrize("fixes", [True, False])
 async def test_quiet_work_is_heard_of_only_if_it_proves_its_fix(team, rig, fixes):
     accept = call("accept", title="Total", scope="Fix it.", rule="reproduce-bugs")

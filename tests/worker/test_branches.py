@@ -1,5 +1,6 @@
 """Life on a pull request: a simulated GitHub behind the real Source."""
 
+import sys
 import tarfile
 from pathlib import Path
 
@@ -9,11 +10,11 @@ from superagent_events.mandate import Check
 from superagent_events.work import Prompted, Ran
 from superagent_sim.github import GitHub
 from superagent_sim.model import call
-from tests.needs import program
+from tests.needs import lacking, program
 from tests.worker.desk import ADD_TEST, CHECK, FILES, FIX, Gate, report, shell
 
-SDIST = Path(__file__).parents[3] / "shared" / "sdists" / "cachetools-5.5.2.tar.gz"
-"""From `pip download --no-binary :all: --no-deps cachetools==5.5.2`. MIT, by Thomas Kemmer."""
+SDIST = Path(sys.prefix, "sdists", "cachetools-5.5.2.tar.gz")
+"""A real project (MIT, by Thomas Kemmer), which `make test` downloads."""
 DONE = report(title="Fix the total", background="It was one too high.", change="Drop the 1.", check=CHECK)
 CI = ".github/workflows/ci.yml"
 
@@ -51,7 +52,7 @@ async def first_pull(desk, repo, *answers):
 
 async def test_a_planted_bug_in_a_real_project_is_shown_fixed_and_a_false_claim_is_a_draft(desk, forge):
     if not SDIST.exists():
-        pytest.skip(f"{SDIST} is absent")
+        lacking(f"{SDIST} is absent; `make test` downloads it")
     with tarfile.open(SDIST) as tar:
         files = {each.name.partition("/")[2]: tar.extractfile(each).read() for each in tar if each.isfile()}
     path, right, wrong = (

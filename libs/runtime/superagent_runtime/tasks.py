@@ -14,7 +14,7 @@ from superagent_events.world import TooNewError
 from superagent_runtime.errors import UserError, describe, first_of
 
 logger = logging.getLogger("superagent")
-CLEANUP_SECONDS = 20
+CLEANUP_SECONDS = 15
 Key = TypeVar("Key", bound=Hashable)
 
 OUTAGES = (
@@ -67,19 +67,15 @@ async def together(*works: Coroutine[Any, Any, object]) -> None:
 
 async def cancel(*tasks: asyncio.Task[Any]) -> None:
     """Until they have ended. A library can swallow a cancellation, so it is repeated after a while."""
+    ended = asyncio.gather(*tasks, return_exceptions=True)
 
     def insist() -> None:
-        nonlocal again
-        for task in tasks:
-            task.cancel()
-        again = asyncio.get_running_loop().call_later(CLEANUP_SECONDS, insist)
+        if any([task.cancel() for task in tasks]):  # noqa: C419  (every one is cancelled)
+            again = asyncio.get_running_loop().call_later(CLEANUP_SECONDS, insist)
+            ended.add_done_callback(lambda _: again.cancel())
 
-    again: asyncio.TimerHandle
     insist()
-    try:
-        await asyncio.gather(*tasks, return_exceptions=True)
-    finally:
-        again.cancel()
+    await ended
 
 
 async def wait_for(event: asyncio.Event, seconds: float | None) -> None:

@@ -79,9 +79,14 @@ class Reporting:
             return reported(journal, facts, text), None
         await self._refuse_edited_submodules()
         snapshot, pack = await self._workspace.snapshot()
-        if parents := await change.parents_for(self._workspace.footing, snapshot, pack):
+        if parents := await change.parents_for(self._workspace.footing, snapshot, pack) or self._unproposed():
             return await self._with_change(report, facts, text, snapshot, parents)
         return self._without_change(report, facts, text), None
+
+    def _unproposed(self) -> list[str]:
+        """A branch that was pushed but never got its pull request is delivered again, by an empty commit."""
+        head = self._workspace.footing.head
+        return [head] if head and self._journal.ticket.pull is None and not self._repo.git else []
 
     def _without_change(self, report: Report, facts: Reported, text: dict[str, str]) -> Draft:
         journal = self._journal
