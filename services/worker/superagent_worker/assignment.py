@@ -16,23 +16,22 @@ from superagent_runtime.runtime import Runtime, fresh_id
 from superagent_runtime.tasks import OUTAGES, cancel, complain, together
 from superagent_runtime.telemetry import span
 from superagent_runtime.tools import Toolbox
-
-from . import briefing
-from .context import Context
-from .drivers import Drivers
-from .errors import FencedError, HaltError
-from .footing import find_footing
-from .hands import Hands
-from .journal import Journal
-from .loop import run_agent
-from .reporting import Reporting, reported
-from .sandbox.port import Gone, Unavailable
-from .sandboxes import Sandboxes
-from .setups import SetupCache
-from .submodules import find_submodules
-from .text import clip
-from .tools import TOOLS
-from .workspace import Workspace
+from superagent_worker import briefing
+from superagent_worker.context import Context
+from superagent_worker.drivers import Drivers
+from superagent_worker.errors import FencedError, HaltError
+from superagent_worker.footing import find_footing
+from superagent_worker.hands import Hands
+from superagent_worker.journal import Journal
+from superagent_worker.loop import run_agent
+from superagent_worker.reporting import Reporting, reported
+from superagent_worker.sandbox.port import Gone, Unavailable
+from superagent_worker.sandboxes import Sandboxes
+from superagent_worker.setups import SetupCache
+from superagent_worker.submodules import find_submodules
+from superagent_worker.text import clip
+from superagent_worker.tools import TOOLS
+from superagent_worker.workspace import Workspace
 
 RELEASE_SECONDS = 3
 RECLAIM_SECONDS = 0.5

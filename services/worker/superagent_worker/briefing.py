@@ -10,14 +10,13 @@ from superagent_events.event import Draft
 from superagent_events.work import Answered, Input, Prompted, Ran, Reported
 from superagent_runtime.conversation import load_earlier, load_said, said_in
 from superagent_runtime.settings import RepoSettings
-
-from . import budget, jobs, transcript
-from .footing import Footing
-from .journal import Journal
-from .quoting import Quoting
-from .recall import load_notes
-from .submodules import Submodule
-from .text import clip, code
+from superagent_worker import budget, jobs, transcript
+from superagent_worker.footing import Footing
+from superagent_worker.journal import Journal
+from superagent_worker.quoting import Quoting
+from superagent_worker.recall import load_notes
+from superagent_worker.submodules import Submodule
+from superagent_worker.text import clip, code
 
 _NAMES_MAX = 40
 _NOTES_MAX = 10

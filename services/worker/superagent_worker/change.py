@@ -14,14 +14,13 @@ from typing import NamedTuple
 from superagent_events.mandate import PATHS_MAX, Change
 from superagent_runtime.git import GitError
 from superagent_runtime.runtime import Runtime
-
-from .errors import MistakeError
-from .footing import Footing
-from .repository import Repository, lines
-from .sandbox.port import MB
-from .scripts import SNAPSHOT_AUTHOR
-from .submodules import GITLINK, Submodule, pinned_commit
-from .workspace import CHANGE_BYTES_MAX
+from superagent_worker.errors import MistakeError
+from superagent_worker.footing import Footing
+from superagent_worker.repository import Repository, lines
+from superagent_worker.sandbox.port import MB
+from superagent_worker.scripts import SNAPSHOT_AUTHOR
+from superagent_worker.submodules import GITLINK, Submodule, pinned_commit
+from superagent_worker.workspace import CHANGE_BYTES_MAX
 
 _OWN = ("--format=", "--remerge-diff")
 """Shows a merge by what it adds to the one that git would have made."""

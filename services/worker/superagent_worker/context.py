@@ -11,12 +11,11 @@ import msgspec
 from superagent_events.work import Answered, Compacted, Prompted
 from superagent_runtime.model import Message, Model, ModelError, Turn, estimate_tokens
 from superagent_runtime.tasks import backoff_seconds
-
-from . import transcript
-from .errors import HaltError
-from .journal import Journal
-from .text import clip, shares
-from .transcript import Entry
+from superagent_worker import transcript
+from superagent_worker.errors import HaltError
+from superagent_worker.journal import Journal
+from superagent_worker.text import clip, shares
+from superagent_worker.transcript import Entry
 
 FULL_SHARE = 0.75
 """Of the context. The rest is for the answer, and for what an estimate misses."""

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from superagent_events.mandate import Check, Outcome
-
-from . import scripts
-from .change import Measured, with_only_tests
-from .jobs import exit_code_within
-from .journal import Journal
-from .sandbox.port import KILLED, SandboxError
-from .workspace import Workspace
+from superagent_worker import scripts
+from superagent_worker.change import Measured, with_only_tests
+from superagent_worker.jobs import exit_code_within
+from superagent_worker.journal import Journal
+from superagent_worker.sandbox.port import KILLED, SandboxError
+from superagent_worker.workspace import Workspace
 
 _NEVER_RAN = (126, 127, KILLED, None)
 """Not executable, not found, out of memory, out of time."""

@@ -8,18 +8,17 @@ from superagent_events.work import HandedBack, Prompted, Ran
 from superagent_runtime.conversation import load_said
 from superagent_runtime.model import Call, Turn
 from superagent_runtime.tools import BadCallError, Toolbox
-
-from .context import Context
-from .errors import HaltError, MistakeError
-from .jobs import Jobs, Running
-from .journal import Journal
-from .quoting import Quoting, name_of
-from .recall import recall
-from .reporting import Reporting
-from .sandbox.port import Gone, SandboxError
-from .text import clip, code
-from .tools import AnyTool, Edit, HandBack, Job, Recall, Report, Shell, Write
-from .workspace import Workspace
+from superagent_worker.context import Context
+from superagent_worker.errors import HaltError, MistakeError
+from superagent_worker.jobs import Jobs, Running
+from superagent_worker.journal import Journal
+from superagent_worker.quoting import Quoting, name_of
+from superagent_worker.recall import recall
+from superagent_worker.reporting import Reporting
+from superagent_worker.sandbox.port import Gone, SandboxError
+from superagent_worker.text import clip, code
+from superagent_worker.tools import AnyTool, Edit, HandBack, Job, Recall, Report, Shell, Write
+from superagent_worker.workspace import Workspace
 
 IDLE_TURNS_MAX = 3
 

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from superagent_events.event import Event
 from superagent_runtime.tasks import together
-
-from . import scripts
-from .errors import HaltError, MistakeError
-from .journal import Journal
-from .sandbox import port
-from .text import code
+from superagent_worker import scripts
+from superagent_worker.errors import HaltError, MistakeError
+from superagent_worker.journal import Journal
+from superagent_worker.sandbox import port
+from superagent_worker.text import code
 
 
 class Running(NamedTuple):

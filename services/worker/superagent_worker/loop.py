@@ -3,11 +3,10 @@
 from datetime import UTC, datetime
 
 from superagent_events.work import Released
-
-from . import briefing, budget
-from .context import Context
-from .hands import Hands
-from .journal import Journal
+from superagent_worker import briefing, budget
+from superagent_worker.context import Context
+from superagent_worker.hands import Hands
+from superagent_worker.journal import Journal
 
 
 async def run_agent(journal: Journal, context: Context, hands: Hands) -> None:

@@ -6,12 +6,11 @@ from typing import TypeVar
 
 from superagent_events.work import Prompted, Ran
 from superagent_runtime.conversation import Said, load_said, load_thread
-
-from .errors import MistakeError
-from .journal import Journal
-from .quoting import Quoting, name_of
-from .text import characters_in, clip
-from .tools import Recall
+from superagent_worker.errors import MistakeError
+from superagent_worker.journal import Journal
+from superagent_worker.quoting import Quoting, name_of
+from superagent_worker.text import characters_in, clip
+from superagent_worker.tools import Recall
 
 T = TypeVar("T")
 _HITS_MAX = 5

@@ -12,17 +12,16 @@ from superagent_events.triggers import Trigger
 from superagent_events.work import Prompted, Ran, Reported
 from superagent_runtime.conversation import shorten
 from superagent_runtime.settings import RepoSettings
-
-from . import change, publishing, scripts
-from .briefing import is_chat
-from .errors import HaltError, MistakeError
-from .evidence import Evidence, gather_evidence
-from .journal import Journal
-from .recall import load_conversation
-from .sandboxes import authorship, must
-from .text import code, fenced
-from .tools import Report
-from .workspace import Workspace
+from superagent_worker import change, publishing, scripts
+from superagent_worker.briefing import is_chat
+from superagent_worker.errors import HaltError, MistakeError
+from superagent_worker.evidence import Evidence, gather_evidence
+from superagent_worker.journal import Journal
+from superagent_worker.recall import load_conversation
+from superagent_worker.sandboxes import authorship, must
+from superagent_worker.text import code, fenced
+from superagent_worker.tools import Report
+from superagent_worker.workspace import Workspace
 
 RETURNS_MAX = 4
 """How often a report is sent back for the same reason before the Assignment fails."""

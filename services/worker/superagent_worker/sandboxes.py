@@ -9,17 +9,16 @@ from typing import BinaryIO
 from superagent_events.base import fingerprint
 from superagent_runtime.settings import Config, RepoSettings
 from superagent_runtime.tasks import cancel
-
-from . import scripts
-from .errors import HaltError
-from .footing import Footing
-from .jobs import exit_code_within
-from .journal import Journal
-from .repository import Repository
-from .sandbox.port import MB, Driver, Network, Sandbox, SandboxError, Sink, Source
-from .setups import SetupCache, chunks, guess_setup
-from .submodules import Submodule, pinned_commit
-from .text import clip, code, fenced
+from superagent_worker import scripts
+from superagent_worker.errors import HaltError
+from superagent_worker.footing import Footing
+from superagent_worker.jobs import exit_code_within
+from superagent_worker.journal import Journal
+from superagent_worker.repository import Repository
+from superagent_worker.sandbox.port import MB, Driver, Network, Sandbox, SandboxError, Sink, Source
+from superagent_worker.setups import SetupCache, chunks, guess_setup
+from superagent_worker.submodules import Submodule, pinned_commit
+from superagent_worker.text import clip, code, fenced
 
 
 def authorship(config: Config, repo: RepoSettings) -> dict[str, str]:

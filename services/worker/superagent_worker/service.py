@@ -13,11 +13,10 @@ from superagent_runtime.errors import UserError
 from superagent_runtime.model import Model
 from superagent_runtime.runtime import Runtime
 from superagent_runtime.tasks import OUTAGES, Crew, forever, together, wait_for
-
-from .assignment import Equipment, attend
-from .drivers import Drivers
-from .sandbox.port import Unavailable
-from .setups import SetupCache
+from superagent_worker.assignment import Equipment, attend
+from superagent_worker.drivers import Drivers
+from superagent_worker.sandbox.port import Unavailable
+from superagent_worker.setups import SetupCache
 
 REAP_SECONDS = 300
 _LITTER_SECONDS = 2 * 24 * 3600

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from superagent_events.base import fingerprint
 from superagent_runtime.git import GitError
 from superagent_runtime.settings import RepoSettings
-
-from .footing import Footing
-from .journal import Journal
-from .repository import Repository, fetch
+from superagent_worker.footing import Footing
+from superagent_worker.journal import Journal
+from superagent_worker.repository import Repository, fetch
 
 GITLINK = "160000"
 

@@ -7,14 +7,13 @@ import re
 import msgspec
 
 from superagent_events.event import Draft
-
-from . import scripts
-from .errors import MistakeError
-from .footing import Checkpoint, Footing
-from .journal import Journal
-from .sandbox.port import MB, WORKSPACE, Sandbox, TimedOut, TooLarge
-from .sandboxes import Sandboxes
-from .text import clip
+from superagent_worker import scripts
+from superagent_worker.errors import MistakeError
+from superagent_worker.footing import Checkpoint, Footing
+from superagent_worker.journal import Journal
+from superagent_worker.sandbox.port import MB, WORKSPACE, Sandbox, TimedOut, TooLarge
+from superagent_worker.sandboxes import Sandboxes
+from superagent_worker.text import clip
 
 CHANGE_BYTES_MAX = 48 * MB
 FILE_BYTES_MAX = 8 * MB
