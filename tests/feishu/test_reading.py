@@ -107,6 +107,9 @@ def test_a_bots_card_is_read(team):
 
 def test_what_a_reader_cannot_see_is_dropped(team):
     assert read(team.say("Alice", "修\u200b复 it\U000e0041\u202e")).text["body"] == "修复 it"
+    assert (
+        read(team.say("Alice", "ok\ufe01\ufe07\u200d\u200c\u3164 👩\u200d💻")).text["body"] == "ok 👩\u200d💻"
+    )
 
 
 def test_a_file_saved_with_a_byte_order_mark_reads_the_same(team):

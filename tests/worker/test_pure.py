@@ -11,13 +11,14 @@ from superagent_events.event import Event
 from superagent_events.mandate import Usage
 from superagent_events.work import Answered, Compacted, HandedBack, Prompted, Ran
 from superagent_runtime.settings import RepoSettings
+from superagent_runtime.text import fenced
 from superagent_worker import transcript
 from superagent_worker.change import is_test
 from superagent_worker.errors import MistakeError
 from superagent_worker.publishing import inert, leak
 from superagent_worker.setups import guess_setup
 from superagent_worker.submodules import configured_as
-from superagent_worker.text import code, fenced, shares, untrusted
+from superagent_worker.text import code, shares, untrusted
 from superagent_worker.workspace import replaced
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)

@@ -1,14 +1,11 @@
 """A patch as lines to show. Every byte of it is on the page, and visible."""
 
-import re
 from dataclasses import dataclass, field
+
+from superagent_runtime.text import spelled_out
 
 SHOWN_MAX_BYTES = 4 * 1024 * 1024
 SHOWN_MAX_LINES = 50_000
-_UNSEEN = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u115f\u1160\u180e\u200b-\u200f\u2028-\u202e\u2060-\u206f"
-    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]"
-)
 
 
 @dataclass
@@ -25,7 +22,7 @@ def files_of(patch: bytes) -> list[File] | None:
     """None if it is too large for a page."""
     if len(patch) > SHOWN_MAX_BYTES or patch.count(b"\n") > SHOWN_MAX_LINES:
         return None
-    text = _UNSEEN.sub(lambda match: f"‹U+{ord(match[0]):04X}›", patch.decode(errors="backslashreplace"))
+    text = spelled_out(patch.decode(errors="backslashreplace"))
     files: list[File] = []
     in_hunk = False
     for line in text.removesuffix("\n").split("\n") if text else []:

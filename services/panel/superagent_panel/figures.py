@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from datetime import date, timedelta
 from typing import NamedTuple
 
+from superagent_events.entries import counted
 from superagent_panel.projection.fold import BUCKET_RATIO, COST_UNIT
-from superagent_panel.wording import amount, duration, money, plural
+from superagent_panel.wording import amount, duration, money
 
 PERIODS = (7, 30, 90)
 
@@ -80,7 +81,7 @@ def figures_of(stored: Mapping[date, Counter[str]], today: date, period: int) ->
             "Cost per Ticket",
             lambda counts: _ratio(counts[spent] * unit, counts["tickets"]),
             show_spent,
-            f"{show_spent(total[spent] * unit)} over {plural(total['tickets'], 'Ticket')}",
+            f"{show_spent(total[spent] * unit)} over {counted(total['tickets'], 'Ticket')}",
             "Every model call, the Router's and Watchdog's too, over the Tickets opened. "
             + ("In the currency of model.price." if priced else "Set model.price to see money."),
         ),
@@ -88,7 +89,7 @@ def figures_of(stored: Mapping[date, Counter[str]], today: date, period: int) ->
             "Messages sent per day",
             lambda counts: counts["messages"] or None,
             amount,
-            f"{plural(total['messages'], 'message')} in {plural(active, 'day')}",
+            f"{counted(total['messages'], 'message')} in {counted(active, 'day')}",
             "Replies delivered to people, without those to the operator.",
             spread=active,
         ),
@@ -96,7 +97,7 @@ def figures_of(stored: Mapping[date, Counter[str]], today: date, period: int) ->
             "Time to result",
             median_seconds,
             duration,
-            f"median of {plural(results, 'Ticket')}",
+            f"median of {counted(results, 'Ticket')}",
             "From the request to its first delivered answer or change.",
         ),
         figure(

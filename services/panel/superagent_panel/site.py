@@ -14,6 +14,7 @@ from fastapi import Depends, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse
 
 from superagent_events.base import fingerprint
+from superagent_events.entries import counted
 from superagent_events.event import Event
 from superagent_panel import wording
 from superagent_panel.access import Tokens, Visitor
@@ -34,9 +35,9 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.filters |= {
+_TEMPLATES.filters |= {"counted": counted} | {
     name: getattr(wording, name)
-    for name in ("ago", "amount", "duration", "excerpt", "money", "plural", "spending", "web_link")
+    for name in ("ago", "amount", "duration", "excerpt", "money", "spending", "web_link")
 }
 
 

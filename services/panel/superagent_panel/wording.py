@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 
 from superagent_events.mandate import Usage
+from superagent_runtime.text import one_line
 
 _WEB_LINK = re.compile(r"https?://[^\s/\\]\S*", re.IGNORECASE)
 
@@ -11,10 +12,6 @@ _WEB_LINK = re.compile(r"https?://[^\s/\\]\S*", re.IGNORECASE)
 def web_link(url: str | None) -> str | None:
     """Only these may become links. Anything else from data stays text."""
     return url if url and _WEB_LINK.fullmatch(url) else None
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def amount(number: float) -> str:
@@ -51,5 +48,4 @@ def ago(moment: datetime) -> str:
 
 
 def excerpt(text: str, width: int = 200) -> str:
-    line = " ".join(text[: 4 * width].split())
-    return line if len(line) <= width else f"{line[: width - 1]}…"
+    return one_line(text, width)

@@ -7,15 +7,13 @@ from typing import Any, Literal
 import msgspec
 
 from superagent_events.base import Value
+from superagent_runtime.text import fenced, without_invisible
 from superagent_source_feishu.message import Mention, Message
 
 FORWARD = "merge_forward"
 EVERYONE = Mention(key="@_all", id="all", name="all")
 
 _PLACEHOLDER = re.compile(r"(@_user_[0-9]+|@_all(?![A-Za-z0-9_]))")
-_INVISIBLE = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f\xad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e0fff]"
-)
 _LABELS = {
     FORWARD: "forwarded messages",
     "audio": "voice message",
@@ -56,20 +54,16 @@ def read_content(message: Message) -> Content:
     mentions = {name: each for each in message.mentions for name in (each.key, each.id) if name}
     mentions |= {"@_all": EVERYONE, "all": EVERYONE}
     pieces = list(_pieces(message.type, _object(message.content), mentions))
-    body = visible("".join(map(_shown, pieces))).strip()
+    body = without_invisible("".join(map(_shown, pieces))).strip()
     first = next((each for each in pieces if _shown(each).strip()), None)
     people = [each for each in pieces if isinstance(each, Mention) and each != EVERYONE]
     return Content(
         body=body or f"[{_LABELS.get(message.type, message.type[:40])}]",
-        words=visible("".join(each if isinstance(each, str) else " " for each in pieces)).strip(),
+        words=without_invisible("".join(each if isinstance(each, str) else " " for each in pieces)).strip(),
         mentioned=tuple(each.id for each in people),
         opens_with_mention=first in people,
         files=tuple(each for each in pieces if isinstance(each, File) and each.key),
     )
-
-
-def visible(text: str) -> str:
-    return _INVISIBLE.sub("", text)
 
 
 def _shown(piece: Piece) -> str:
@@ -118,16 +112,15 @@ def _node(node: dict[str, Any], mentions: dict[str, Mention]) -> list[Piece]:
     match node.get("tag"):
         case "at":
             return [mentions.get(_string(node, "user_id")) or Shown(text=f"@{_string(node, 'user_name')}")]
-        case "a" if visible(text) and (href := _string(node, "href")) not in ("", text):
+        case "a" if without_invisible(text) and (href := _string(node, "href")) not in ("", text):
             return [text, Shown(text=f" ({href})")]
         case "img":
             return [File(kind="image", key=_string(node, "image_key"), name="image")]
         case "file":
-            name = visible(_string(node, "file_name"))[:200] or "file"
+            name = without_invisible(_string(node, "file_name"))[:200] or "file"
             return [File(kind="file", key=_string(node, "file_key"), name=name)]
         case "code_block":
-            fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", f"{text} `")))
-            return [Shown(text=f"{fence}{_string(node, 'language').lower()}\n{text.rstrip()}\n{fence}")]
+            return [Shown(text=fenced(text.rstrip(), _string(node, "language").lower()))]
         case "emotion":
             return [Shown(text=f"[{_string(node, 'emoji_type')}]")]
         case "media":

@@ -13,7 +13,8 @@ from superagent_events.event import Draft
 from superagent_events.triggers import Actor, Attachment, Edit, Trigger
 from superagent_events.words import command_in, language_of, tickets_in
 from superagent_runtime.conversation import shorten
-from superagent_source_feishu.content import Content, File, read_content, visible
+from superagent_runtime.text import one_line, without_invisible
+from superagent_source_feishu.content import Content, File, read_content
 from superagent_source_feishu.message import Message
 
 SOURCE = "feishu"
@@ -117,7 +118,7 @@ def unfetched(file: File) -> Attachment:
 def draft_of(message: Message, content: Content, trigger: Trigger, thread: str) -> Draft:
     text = {"body": content.body} | _file_names(content.files)
     if message.sender_name:
-        text["author"] = _one_line(message.sender_name)
+        text["author"] = _author(message)
     return Draft(id=name_of(message.id), facts=trigger, text=text, thread=thread)
 
 
@@ -147,7 +148,7 @@ def forwarded_draft(
     bundle: Message, inside: Sequence[Message], attachments: tuple[Attachment, ...], thread: str, bot: Bot
 ) -> Draft:
     """What a bundle holds, as one Trigger that addresses nobody and commands nothing."""
-    lines = [f"{_one_line(each.sender_name) or each.sender}: {read_content(each).body}" for each in inside]
+    lines = [f"{_author(each) or each.sender}: {read_content(each).body}" for each in inside]
     trigger = Trigger(
         place=name_of(bundle.chat),
         actor=FORWARDED,
@@ -168,5 +169,5 @@ def _file_names(files: Sequence[File]) -> dict[str, str]:
     return {f"attachment.{index}": file.name for index, file in enumerate(files[:FILES_MAX])}
 
 
-def _one_line(name: str) -> str:
-    return " ".join(visible(name).split())[:100]
+def _author(message: Message) -> str:
+    return one_line(without_invisible(message.sender_name))

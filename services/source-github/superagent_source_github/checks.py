@@ -9,9 +9,8 @@ from httpx2 import URL
 
 from superagent_events.base import Moment, Value
 from superagent_runtime.errors import UserError
+from superagent_runtime.text import fenced, without_invisible
 from superagent_source_github.api import Api, RefusedError, unless_refused
-from superagent_source_github.invisible import without_invisible
-from superagent_source_github.reading import fenced
 
 Shape = TypeVar("Shape")
 Verdict = Literal["none", "running", "passed", "failed"]

@@ -15,7 +15,7 @@ from markdown_it.token import Token
 from mdit_py_plugins.footnote import footnote_plugin
 
 from superagent_events.base import Value
-from superagent_source_github.invisible import without_invisible
+from superagent_runtime.text import fenced, without_invisible
 
 BODY_MAX = 65_536
 MENTION = re.compile(r"(?<![\w`])@([a-z0-9][\w-]*+(?:\.[\w-]++)*+(?:/[\w-]*+)?)(?:\[bot\])?", re.A | re.I)
@@ -92,11 +92,6 @@ def read(markdown: str) -> Reading:
             page.open(tag, {name.lower(): html.unescape("".join(value)) for name, *value in found})
     page.text(html.unescape(markup[position:]))
     return page.finish()
-
-
-def fenced(code: str, language: str = "") -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
-    return f"{fence}{language}\n{code}\n{fence}"
 
 
 class _Page:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from superagent_runtime.text import one_line
+
 QUOTE_WORDS = 7
 """So many words in a row make a quotation. Two Chinese characters count as a word."""
 
@@ -28,8 +30,7 @@ def inert(message: str) -> str:
 
 
 def subject(title: str) -> str:
-    line = " ".join(title.split())
-    return inert(line if len(line) <= 120 else f"{line[:119]}…")
+    return inert(one_line(title, 120))
 
 
 def leak(public: str, *, messages: Iterable[str], names: Iterable[str]) -> str | None:

@@ -12,6 +12,7 @@ from superagent_events.triggers import Trigger
 from superagent_events.work import Prompted, Ran, Reported
 from superagent_runtime.conversation import shorten
 from superagent_runtime.settings import RepoSettings
+from superagent_runtime.text import fenced
 from superagent_worker import change, publishing, scripts
 from superagent_worker.briefing import is_chat
 from superagent_worker.errors import HaltError, MistakeError
@@ -19,7 +20,7 @@ from superagent_worker.evidence import Evidence, gather_evidence
 from superagent_worker.journal import Journal
 from superagent_worker.recall import load_conversation
 from superagent_worker.sandboxes import authorship, must
-from superagent_worker.text import code, fenced
+from superagent_worker.text import code
 from superagent_worker.tools import Report
 from superagent_worker.workspace import Workspace
 
@@ -177,7 +178,7 @@ class Reporting:
         lines = [journal.notice("check", command=code(each.command), check=each.check) for each in evidence]
         summary = "\n".join(f"- {line}" for line in lines) or journal.notice("no_check")
         failures = [
-            fenced(shorten(mask(each.after.output), _OUTPUT_CHARACTERS))
+            fenced(shorten(mask(each.after.output), _OUTPUT_CHARACTERS).strip())
             for each in evidence
             if each.after.outcome != "passed" and each.after.output.strip()
         ]

@@ -9,6 +9,7 @@ from typing import BinaryIO
 from superagent_events.base import fingerprint
 from superagent_runtime.settings import Config, RepoSettings
 from superagent_runtime.tasks import cancel
+from superagent_runtime.text import fenced
 from superagent_worker import scripts
 from superagent_worker.errors import HaltError
 from superagent_worker.footing import Footing
@@ -18,7 +19,7 @@ from superagent_worker.repository import Repository
 from superagent_worker.sandbox.port import MB, Driver, Network, Sandbox, SandboxError, Sink, Source
 from superagent_worker.setups import SetupCache, chunks, guess_setup
 from superagent_worker.submodules import Submodule, pinned_commit
-from superagent_worker.text import clip, code, fenced
+from superagent_worker.text import clip, code
 
 
 def authorship(config: Config, repo: RepoSettings) -> dict[str, str]:
@@ -93,7 +94,7 @@ class Sandboxes:
             await self._fill(sandbox, footing, base, scripts.check_out(base), pack.open("rb"))
             job = await sandbox.start(scripts.with_tools(command))
             if await exit_code_within(job, self._journal.patience_seconds) != 0:
-                output = fenced(clip(self._journal.runtime.secrets.mask(job.output().text()), 400))
+                output = fenced(clip(self._journal.runtime.secrets.mask(job.output().text()), 400).strip())
                 hosts = [code(each.host) for each in sandbox.blocked()[:5]]
                 raise HaltError("blocked", "setup", status=job.exit_code, output=output, hosts=hosts)
             # What setup left in the tree is no part of any change.

@@ -3,6 +3,7 @@
 import re
 
 from superagent_runtime.conversation import shorten
+from superagent_runtime.text import backticks, one_line
 
 _MARK = re.compile(r"<(?=\W*untrusted)", re.IGNORECASE)
 
@@ -32,17 +33,8 @@ def untrusted(text: str) -> str:
     return f"<untrusted>\n{lines}\n</untrusted>"
 
 
-def fenced(text: str) -> str:
-    fence = _backticks(text, 3)
-    return f"{fence}\n{text.strip()}\n{fence}"
-
-
 def code(text: str) -> str:
     """As one line of inline code."""
-    text = " ".join(text.split())
-    text, fence = text if len(text) <= 200 else f"{text[:200]}…", _backticks(text, 1)
+    text = one_line(text, 200)
+    fence = backticks(text, 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
-
-
-def _backticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
