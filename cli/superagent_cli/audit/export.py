@@ -6,9 +6,9 @@ import shutil
 import sqlite3
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Unpack
 
 import msgspec
 from msgspec.structs import replace
@@ -16,9 +16,10 @@ from msgspec.structs import replace
 from superagent_cli.audit.records import LOOKUP, UNREADABLE, Archive, DamagedError, Database, Record
 from superagent_cli.installation import located
 from superagent_cli.sessions import reading
-from superagent_events.base import Facts, Value, type_of
+from superagent_events.base import Value
 from superagent_events.entries import entry_of
 from superagent_events.event import Event, Row
+from superagent_events.filters import Filters, conditions
 from superagent_runtime.errors import UserError
 from superagent_runtime.store import BLOB_MAX_BYTES
 
@@ -92,31 +93,20 @@ class Export:
     async def select(
         self,
         *,
-        ids: Iterable[str] | None = None,
-        causes: Iterable[str] | None = None,
-        thread: str | None = None,
-        ticket: str | None = None,
-        url: str | None = None,
-        types: Iterable[type[Facts] | str] | None = None,
-        after: int | None = None,
-        before: int | None = None,
         first: int | None = None,
         last: int | None = None,
         text: bool = False,
+        **filters: Unpack[Filters],
     ) -> list[Event]:
-        tags = None if types is None else [each if isinstance(each, str) else type_of(each) for each in types]
-        filters: dict[str, object] = {
-            f"{column} IN (SELECT value FROM json_each(?))": msgspec.json.encode(list(values)).decode()
-            for column, values in {"id": ids, "cause": causes, "type": tags}.items()
-            if values is not None
-        }
-        single = {"thread = ?": thread, "ticket = ?": ticket, "url = ?": url}
-        filters |= single | {"position > ?": after, "position < ?": before}
-        given = {clause: value for clause, value in filters.items() if value is not None}
+        clauses, values = [], []
+        for column, operator, value in conditions(filters):
+            listed = operator == "in"
+            clauses.append(f"{column} {operator} {'(SELECT value FROM json_each(?))' if listed else '?'}")
+            values.append(msgspec.json.encode(value).decode() if listed else value)
         starts = self._index.execute(
-            f"SELECT start FROM events WHERE {' AND '.join(given) or 1}"
+            f"SELECT start FROM events WHERE {' AND '.join(clauses) or 1}"
             f" ORDER BY position {'DESC' if last else ''} LIMIT ?",
-            [*given.values(), last or first or -1],
+            [*values, last or first or -1],
         ).fetchall()
         events = (record_of(self._line(start)).event() for (start,) in (starts[::-1] if last else starts))
         return [event if text else replace(event, text={}, erased=False) for event in events]

@@ -13,6 +13,7 @@ from superagent_cli.manner import one_line, say, say_json
 from superagent_cli.sessions import reading
 from superagent_events.entries import entry_of
 from superagent_events.event import TYPES
+from superagent_events.filters import Filters
 from superagent_runtime.database import is_led
 from superagent_runtime.errors import UserError, describe
 from superagent_runtime.tasks import OUTAGES
@@ -72,9 +73,7 @@ class Listing:
         end = (await log.head())[0] if self.until is None else await position_at(log, self.until)
         if self._printed is None:
             self._printed = await self._start(log, end)
-        async for record in log.records(
-            after=self._printed, through=end, ticket=self.ticket, thread=self.thread, types=self.types
-        ):
+        async for record in log.records(after=self._printed, **self._filters(end)):
             say_json(line_of(record)) if self.as_json else _say_line(record)
             self._printed = record.claims["position"]
         self._printed = max(end, self._printed)
@@ -83,8 +82,10 @@ class Listing:
         start = await position_before(log, self.since)
         if self.last is None:
             return start
-        filters = {"ticket": self.ticket, "thread": self.thread}
-        return max(start, await log.before_last(self.last, through=end, types=self.types, **filters))
+        return max(start, await log.before_last(self.last, **self._filters(end)))
+
+    def _filters(self, end: int) -> Filters:
+        return Filters(ticket=self.ticket, thread=self.thread, types=self.types, before=end + 1)
 
 
 def _say_line(record: Record) -> None:

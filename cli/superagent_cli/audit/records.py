@@ -1,17 +1,19 @@
 """Events as they are stored, whether or not their bytes are sound, and reading them from Postgres."""
 
-from collections.abc import AsyncIterator, Sequence
-from typing import Any, Protocol
+from collections.abc import AsyncIterator
+from typing import Any, Protocol, Unpack
 
+import asyncpg
 import msgspec
 from msgspec.structs import replace
 
 from superagent_events.base import Value
 from superagent_events.event import NO_TEXT, Event, Row, read, read_text
+from superagent_events.filters import Filters
 from superagent_events.story import Reader
 from superagent_runtime.database import Pool
 from superagent_runtime.errors import UserError
-from superagent_runtime.log import Log
+from superagent_runtime.log import Log, where
 
 PAGE = 200
 LOOKUP = ("position", "id", "type", "thread", "ticket", "cause", "url", "marker")
@@ -60,51 +62,29 @@ class Archive(Reader, Protocol):
 
 
 class Database(Log):
-    async def records(
-        self,
-        *,
-        after: int = 0,
-        through: int | None = None,
-        ticket: str | None = None,
-        thread: str | None = None,
-        types: Sequence[str] | None = None,
-    ) -> AsyncIterator[Record]:
+    async def records(self, **filters: Unpack[Filters]) -> AsyncIterator[Record]:
         """A page at a time, so that a slow reader holds no transaction open."""
-        where, values = _where(through, ticket, thread, types)
-        query = f"""
-            SELECT {", ".join(LOOKUP)}, envelope, facts, text_digest, hash,
-            coalesce(text, (SELECT content FROM blobs WHERE blobs.id = encode(text_digest, 'hex'))) AS text
-            FROM events WHERE position > $1 {where} ORDER BY position LIMIT {PAGE}
-        """
-        while page := await self._pool.fetch(query, after, *values):
+        while page := await self._page(filters):
             for each in page:
                 row = Row(**{part: each[part] for part in Row.__struct_fields__})
                 yield Record(row=row, text=each["text"], claims={name: each[name] for name in LOOKUP})
-            after = page[-1]["position"]
+            filters["after"] = page[-1]["position"]
 
-    async def before_last(
-        self, count: int, *, through: int, ticket: str | None, thread: str | None, types: Sequence[str] | None
-    ) -> int:
+    async def _page(self, filters: Filters) -> list[asyncpg.Record]:
+        clause, values = where(filters)
+        query = f"""
+            SELECT {", ".join(LOOKUP)}, envelope, facts, text_digest, hash,
+            coalesce(text, (SELECT content FROM blobs WHERE blobs.id = encode(text_digest, 'hex'))) AS text
+            FROM events WHERE {clause} ORDER BY position LIMIT {PAGE}
+        """
+        return await self._pool.fetch(query, *values)
+
+    async def before_last(self, count: int, **filters: Unpack[Filters]) -> int:
         """The position after which just so many events match."""
-        where, values = _where(through, ticket, thread, types)
-        query = f"SELECT position FROM events WHERE true {where} ORDER BY position DESC OFFSET $1 LIMIT 1"
-        return await self._pool.fetchval(query, count, *values) or 0
+        clause, values = where(filters)
+        query = f"SELECT position FROM events WHERE {clause} ORDER BY position DESC OFFSET {count:d} LIMIT 1"
+        return await self._pool.fetchval(query, *values) or 0
 
     @property
     def pool(self) -> Pool:
         return self._pool
-
-
-def _where(
-    through: int | None, ticket: str | None, thread: str | None, types: Sequence[str] | None
-) -> tuple[str, list[object]]:
-    filters = {
-        "position <= {}": through,
-        "ticket = {}": ticket,
-        "thread = {}": thread,
-        "type = ANY({})": types,
-    }
-    given = {clause: value for clause, value in filters.items() if value is not None}
-    return " ".join(f"AND {clause.format(f'${n}')}" for n, clause in enumerate(given, 2)), list(
-        given.values()
-    )

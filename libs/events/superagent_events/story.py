@@ -7,16 +7,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from typing import Protocol, Unpack
 
 from msgspec.structs import replace
 
 from superagent_events import ticket as tickets
-from superagent_events.base import Facts, Value
+from superagent_events.base import Value
 from superagent_events.decisions import Decided, EvalFailed, Evaluated, Judged
 from superagent_events.effects import Approved, Receipt, Requested
 from superagent_events.entries import CLOSED, Detail, Entry, delivery_of, entry_of
 from superagent_events.event import Event
+from superagent_events.filters import Filters
 from superagent_events.mandate import Usage
 from superagent_events.policy import PolicyChanged
 from superagent_events.ticket import Ticket
@@ -30,17 +31,10 @@ class Reader(Protocol):
     async def select(
         self,
         *,
-        ids: Iterable[str] | None = None,
-        causes: Iterable[str] | None = None,
-        thread: str | None = None,
-        ticket: str | None = None,
-        url: str | None = None,
-        types: Iterable[type[Facts] | str] | None = None,
-        after: int | None = None,
-        before: int | None = None,
         first: int | None = None,
         last: int | None = None,
         text: bool = False,
+        **filters: Unpack[Filters],
     ) -> list[Event]:
         """The events that match every filter given, or the `first` or `last` so many, oldest first."""
 

@@ -1,14 +1,16 @@
 """Reading the event log."""
 
 from collections.abc import AsyncIterator, Collection, Iterable
+from typing import Unpack
 
 from asyncpg import Record
 from msgspec.structs import replace
 
 from superagent_events import ticket
-from superagent_events.base import Facts, Text, type_of
+from superagent_events.base import Text, type_of
 from superagent_events.effects import Requested
 from superagent_events.event import GENESIS, NO_TEXT, Event, Row, read, read_text
+from superagent_events.filters import Filters, conditions
 from superagent_runtime.database import Pool
 
 PAGE = 1_000
@@ -64,35 +66,17 @@ class Log:
     async def select(
         self,
         *,
-        ids: Iterable[str] | None = None,
-        causes: Iterable[str] | None = None,
-        thread: str | None = None,
-        ticket: str | None = None,
-        url: str | None = None,
-        types: Iterable[type[Facts] | str] | None = None,
-        after: int | None = None,
-        before: int | None = None,
         first: int | None = None,
         last: int | None = None,
         text: bool = False,
+        **filters: Unpack[Filters],
     ) -> list[Event]:
         """The events that match every filter given, or the `first` or `last` so many, oldest first."""
-        filters = {
-            "id = ANY({})": None if ids is None else list(ids),
-            "cause = ANY({})": None if causes is None else list(causes),
-            "thread = {}": thread,
-            "ticket = {}": ticket,
-            "url = {}": url,
-            "type = ANY({})": types and [each if isinstance(each, str) else type_of(each) for each in types],
-            "position > {}": after,
-            "position < {}": before,
-        }
-        given = {clause: value for clause, value in filters.items() if value is not None}
-        where = " AND ".join(clause.format(f"${n}") for n, clause in enumerate(given, 1)) or "true"
+        clause, values = where(filters)
         records = await self._pool.fetch(
-            f"SELECT {_ROW}{f', {_TEXT}' if text else ''} FROM events WHERE {where}"
-            f" ORDER BY position {'DESC' if last else ''} LIMIT ${len(given) + 1}",
-            *given.values(),
+            f"SELECT {_ROW}{f', {_TEXT}' if text else ''} FROM events WHERE {clause}"
+            f" ORDER BY position {'DESC' if last else ''} LIMIT ${len(values) + 1}",
+            *values,
             last or first,
         )
         return [_event(record) for record in (reversed(records) if last else records)]
@@ -100,6 +84,16 @@ class Log:
     async def ticket(self, id: str) -> ticket.Ticket | None:
         """Also one that settled long ago."""
         return ticket.replay(await self.select(ticket=id))
+
+
+def where(filters: Filters) -> tuple[str, list[object]]:
+    """A clause for Postgres, and the values of its parameters from $1 on."""
+    given = list(conditions(filters))
+    clauses = (
+        f"{column} = ANY(${n})" if operator == "in" else f"{column} {operator} ${n}"
+        for n, (column, operator, _) in enumerate(given, 1)
+    )
+    return " AND ".join(clauses) or "true", [each.value for each in given]
 
 
 def _row(record: Record) -> Row:

@@ -1,0 +1,50 @@
+"""What events can be looked up by, wherever they are kept."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from superagent_events.base import Facts, type_of
+
+Operator = Literal["in", "=", ">", "<"]
+
+
+class Filters(TypedDict, total=False):
+    """None is the same as leaving one out."""
+
+    ids: Iterable[str] | None
+    causes: Iterable[str] | None
+    thread: str | None
+    ticket: str | None
+    url: str | None
+    types: Iterable[type[Facts] | str] | None
+    after: int | None
+    before: int | None
+
+
+class Condition(NamedTuple):
+    column: str
+    operator: Operator
+    value: object
+    """A list of strings, for `in`."""
+
+
+_MEANINGS: dict[str, tuple[str, Operator]] = {
+    "ids": ("id", "in"),
+    "causes": ("cause", "in"),
+    "thread": ("thread", "="),
+    "ticket": ("ticket", "="),
+    "url": ("url", "="),
+    "types": ("type", "in"),
+    "after": ("position", ">"),
+    "before": ("position", "<"),
+}
+
+
+def conditions(filters: Filters) -> Iterator[Condition]:
+    value: Any
+    for name, value in filters.items():
+        column, operator = _MEANINGS[name]
+        if value is not None and operator == "in":
+            yield Condition(column, operator, [v if isinstance(v, str) else type_of(v) for v in value])
+        elif value is not None:
+            yield Condition(column, operator, value)
