@@ -209,3 +209,18 @@ def test_a_refused_asker_can_be_evaluated_again_once_allowed():
     trigger = next(event.facts for event in desk.events if event.id == asked)
     desk.send(Reconsider(heard=Heard(id=asked, thread=ISSUE, trigger=trigger)))
     assert desk.world.pending[asked].explicit
+
+
+@pytest.mark.parametrize("action", ["accept", "attach"])
+def test_what_an_allowed_person_adds_before_the_decision_reaches_the_ticket(action):
+    desk = Desk()
+    if action == "attach":
+        desk.request(OTHER_ISSUE)
+    asked, added = desk.write(), desk.write(addressed="nobody", body="And keep the API.")
+    desk.write(actor=MALLORY, addressed="nobody")
+    desk.write(addressed="other")
+    desk.write(f"{ISSUE}0", addressed="nobody")
+    desk.evaluate(asked, action=action, target="T1")
+
+    assert [each.id for each in desk.ticket().unread if each.id != asked] == [added]
+    assert desk.verdict(added).route == "pass-through"

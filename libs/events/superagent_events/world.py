@@ -24,11 +24,12 @@ from superagent_events.event import GENESIS, Event
 from superagent_events.mandate import Usage
 from superagent_events.policy import Policy, PolicyChanged
 from superagent_events.ticket import Ticket
-from superagent_events.triggers import Actor, Behind, Heard, Pinned, Synced, source_of
+from superagent_events.triggers import Actor, Behind, Heard, Pinned, Synced, Trigger, source_of
 from superagent_events.work import Opened, Settled
 
 EXPLICIT_SHARE = 0.25
 """The part of the daily cap that inferred work leaves for explicit requests."""
+REMARKS_MAX = 20
 
 
 class TooNewError(Exception):
@@ -53,6 +54,8 @@ class Pending(Value, frozen=True, kw_only=True):
     told: bool = False
     """An Eval failed on it, and the asker was told of the delay."""
     trace: str | None = None
+    remarks: tuple[Heard, ...] = ()
+    """For a request, the latest that people have written to nobody on its Thread since."""
 
 
 class Effect(Value, frozen=True, kw_only=True):
@@ -225,6 +228,8 @@ def _evolve_work(world: World, event: Event) -> None:
                 handed_back_by=event.ticket,
                 trace=event.trace,
             )
+        case Trigger(kind="message" | "review", addressed="nobody", message=None, actor=Actor(kind="person")):
+            _keep_remark(world, Heard(id=event.id, thread=event.thread or "", trigger=event.facts))
         case EvalFailed(triggers=triggers):
             for trigger in set(triggers) & world.pending.keys():
                 world.pending[trigger] = replace(world.pending[trigger], told=True)
@@ -237,6 +242,12 @@ def _evolve_work(world: World, event: Event) -> None:
             world.tickets_opened += 1
         case Settled() if event.ticket:
             world.tickets.pop(event.ticket, None)
+
+
+def _keep_remark(world: World, remark: Heard) -> None:
+    for name, each in world.pending.items():
+        if each.explicit and each.heard.thread == remark.thread:
+            world.pending[name] = replace(each, remarks=(*each.remarks, remark)[-REMARKS_MAX:])
 
 
 def _evolve_effects(world: World, event: Event) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from superagent_events.base import Text
 from superagent_events.decisions import Decided, Decision, EvalFailed, Evaluated, Forgotten, Proposal
+from superagent_events.gate import Judgement
 from superagent_events.policy import Repo, Rule
 from superagent_events.ticket import Ticket
 from superagent_events.triggers import Heard
@@ -191,7 +192,9 @@ def _accept(
         "scope": words.get("words", ""),
         "keywords": words.get("keywords", ""),
     }
+    name = next_ticket(world)
     yield from open_ticket(scene, opened, text)
+    yield from _pass_on_remarks(scene, basis, name)
     if (
         rule is None
     ):  # A person has now asked, so a quiet attempt at the same Thread would only double the work.
@@ -218,6 +221,23 @@ def _attach(scene: Scene, basis: Sequence[Pending], ticket: Ticket) -> Drafts:
     for each in basis:
         if instructs and each.explicit and (live := scene.world.tickets.get(ticket.id)) and not live.closed:
             yield from inform(scene, live, Input(id=each.heard.id, kind="person", heard=each.heard))
+    yield from _pass_on_remarks(scene, basis, ticket.id) if instructs else ()
+
+
+def _pass_on_remarks(scene: Scene, basis: Sequence[Pending], name: str) -> Drafts:
+    """What would have gone straight to the Ticket, had it followed the Thread by then."""
+    world, cited = scene.world, {each.heard.id for each in basis}
+    for heard in basis[0].remarks:
+        ticket, writer = world.tickets.get(name), heard.trigger.actor
+        if (
+            ticket
+            and not ticket.closed
+            and heard.id not in cited
+            and world.allows(writer, heard.trigger.place)
+        ):
+            reason = f"{writer.handle} is allowed, and added this to a request that went to {name}."
+            yield scene.judged(heard, Judgement("explicit", reason), "pass-through")
+            yield from inform(scene, ticket, Input(id=heard.id, kind="person", heard=heard))
 
 
 def untold(world: World, failed: EvalFailed) -> Heard | None:
