@@ -415,3 +415,13 @@ def test_a_request_is_never_swallowed_by_quiet_work():
     desk = quiet()
     desk.request()
     assert [ticket.id for ticket in desk.world.open_tickets()] == ["T2"]
+
+
+def test_each_commit_brings_the_pull_requests_evidence_up_to_date():
+    desk = Desk()
+    desk.pull_request()
+    desk.ci("c1")
+    desk.report(proposed=change("c2", expected="c1"))
+    desk.deliver()
+    first, second = desk.delivered(Propose)
+    assert first.facts.marker != second.facts.marker

@@ -93,7 +93,7 @@ def _deliver(scene: Scene, ticket: Ticket, report: Reported, change: Change) -> 
     last = scene.draft(Requested(place=repo.place, action=push, marker=marker, held=held), ticket=ticket.id)
     yield last
     if proposal := _proposal(ticket, repo, draft=not verified(report.checks)):
-        request = Requested(place=repo.place, action=proposal, marker=ticket.key, after=last.id)
+        request = Requested(place=repo.place, action=proposal, marker=fingerprint(marker), after=last.id)
         last = scene.draft(
             request, {name: text.get(name, "") for name in ("title", "body")}, ticket=ticket.id
         )
