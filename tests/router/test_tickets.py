@@ -425,3 +425,13 @@ def test_each_commit_brings_the_pull_requests_evidence_up_to_date():
     desk.deliver()
     first, second = desk.delivered(Propose)
     assert first.facts.marker != second.facts.marker
+
+
+@pytest.mark.parametrize("thread", [ISSUE, PULL, OTHER_ISSUE])
+def test_a_successor_closes_the_first_issue_wherever_it_was_continued(thread):
+    desk = Desk()
+    desk.pull_request()
+    desk.write(command="stop")
+    desk.write(thread, command="continue", tickets=("T1",))
+    desk.report(proposed=change("c2", expected="c1"), name="T2")
+    assert desk.pending(Propose)[0].request.action.closes == ISSUE

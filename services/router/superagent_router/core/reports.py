@@ -123,7 +123,9 @@ def _deliver(scene: Scene, ticket: Ticket, report: Reported, change: Change) -> 
 
 def _proposal(ticket: Ticket, repo: Repo, *, draft: bool) -> Propose | None:
     """None for a plain repository, which has no pull requests, and for a person's own pull request."""
-    mandate, origin = ticket.mandate, ticket.origin
+    mandate = ticket.mandate
+    # A successor's own origin is the `continue`, which may have been written anywhere.
+    origin = next((s.asker for s in ticket.subscriptions if s.role == "origin" and s.asker), ticket.origin)
     if repo.source == "local" or not (mandate.branch or "").startswith("superagent/"):
         return None
     an_issue = origin.trigger.place == repo.place and not origin.trigger.pull and not origin.trigger.checks
