@@ -435,3 +435,14 @@ def test_a_successor_closes_the_first_issue_wherever_it_was_continued(thread):
     desk.write(thread, command="continue", tickets=("T1",))
     desk.report(proposed=change("c2", expected="c1"), name="T2")
     assert desk.pending(Propose)[0].request.action.closes == ISSUE
+
+
+def test_one_continue_for_two_tickets_gives_each_its_own_branch_and_reply():
+    desk = Desk()
+    desk.request()
+    desk.request(OTHER_ISSUE)
+    for command, names in [("stop", ("T1", "T2")), ("continue", ("T1", "T2")), ("continue", ("T3", "T4"))]:
+        desk.write(command=command, tickets=names)
+    assert desk.ticket("T3").mandate.branch != desk.ticket("T4").mandate.branch
+    markers = [event.facts.marker for event in desk.of(Requested)]
+    assert len(set(markers)) == len(markers)

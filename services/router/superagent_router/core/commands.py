@@ -70,7 +70,7 @@ def stop(scene: Scene, heard: Heard, ticket: Ticket) -> Drafts:
     yield from tidy(scene, ticket.id)
 
 
-def _tell(scene: Scene, heard: Heard, tickets: list[Ticket]) -> Drafts:
+def _tell(scene: Scene, heard: Heard, tickets: list[Ticket], once: str | None = None) -> Drafts:
     world, trigger = scene.world, heard.trigger
     if trigger.command == "status" and not tickets and not trigger.tickets:
         tickets = [
@@ -90,7 +90,7 @@ def _tell(scene: Scene, heard: Heard, tickets: list[Ticket]) -> Drafts:
     notice = "why" if trigger.command == "why" else "status"
     waiting = sum(each.explicit and each.heard.thread == heard.thread for each in world.pending.values())
     yield scene.reply(
-        heard, notice, purpose="result", rows=rows, more=len(tickets) - len(rows), waiting=waiting
+        heard, notice, once=once, purpose="result", rows=rows, more=len(tickets) - len(rows), waiting=waiting
     )
 
 
@@ -108,7 +108,7 @@ def _continue(scene: Scene, heard: Heard, ticket: Ticket) -> Drafts:
         yield from _open_successor(scene, heard, ticket)
     else:
         yield scene.decided("answer", [heard], "The command `continue` found nothing waiting for it.")
-        yield from _tell(scene, heard, [going_on or ticket])
+        yield from _tell(scene, heard, [going_on or ticket], once=ticket.key)
 
 
 def _has_seen(world: World, trigger: Trigger, held: Effect) -> bool:

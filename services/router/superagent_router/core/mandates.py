@@ -78,7 +78,8 @@ def succeed(world: World, asked: Heard, repo: Repo, old: Ticket, *, pull_open: b
     was, limits = old.mandate, world.policy.limits
     opened = grant(world, [asked], repo, change_code=was.branch is not None, outsider=old.outsider)
     inherits = pull_open and was.branch is not None
-    fresh_branch = f"superagent/{opened.key}" if was.branch else None
+    key = fingerprint(asked.id, old.key)  # One `continue` may name several Tickets.
+    fresh_branch = f"superagent/{key}" if was.branch else None
     mandate = replace(
         opened.mandate,
         place=was.place,  # It inherits a history, and with it that history's audience.
@@ -90,6 +91,7 @@ def succeed(world: World, asked: Heard, repo: Repo, old: Ticket, *, pull_open: b
     return replace(
         opened,
         mandate=mandate,
+        key=key,
         predecessor=old.id,
         head=old.head if inherits else None,
         pull=old.pull if inherits else None,
