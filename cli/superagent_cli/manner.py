@@ -1,5 +1,6 @@
 """What all commands share: options, exit codes, and how they speak."""
 
+import gc
 import logging
 import re
 import signal
@@ -64,6 +65,7 @@ def run(work: Coroutine[Any, Any, T], *, level: int = logging.WARNING, json_logs
     from superagent_cli.logs import start_logging
 
     start_logging(level, as_json=json_logs)
+    gc.set_threshold(10_000)  # At the default of 700, each batch of events sets off many collections.
     endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
     async def main() -> T:
