@@ -24,7 +24,7 @@ from superagent_runtime.tasks import complain
 START_MAX_SECONDS = 120
 
 # The server is stopped when our end of its standard input closes, which happens even if we are killed.
-_TETHER = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -INT $$ 2>/dev/null) & exec "$@" 3<&-'
+TETHER = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -INT $$ 2>/dev/null) & exec "$@" 3<&-'
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Daemon:
     def _launch(self, hold: Sequence[int]) -> None:
         with self.output.open("wb") as output:
             self.process = subprocess.Popen(
-                ["/bin/sh", "-c", _TETHER, "sh", *self.command],
+                ["/bin/sh", "-c", TETHER, "sh", *self.command],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

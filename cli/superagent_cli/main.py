@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from superagent_cli.commands import auditing, operating, running, setting_up
+from superagent_cli.commands import auditing, benching, operating, running, setting_up
 from superagent_cli.manner import UNUSABLE, say
 from superagent_runtime.errors import UserError, first_of
 
@@ -22,6 +22,7 @@ app.add_typer(setting_up.app)
 app.add_typer(running.app)
 app.add_typer(operating.app)
 app.add_typer(auditing.app)
+app.add_typer(benching.app)
 
 
 def main() -> None:

@@ -1,0 +1,217 @@
+"""Throwaway installations on real servers, whose services run as `superagent` processes."""
+
+import asyncio
+import contextlib
+import inspect
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import asyncpg
+
+from superagent_cli.bench.sizes import Sizes
+from superagent_cli.daemons import TETHER, nats_daemon, postgres_daemon
+from superagent_runtime import config as config_file
+from superagent_runtime.errors import UserError
+from superagent_runtime.runtime import Runtime, Servers, Setup, open_runtime
+from superagent_runtime.secrets import Secrets
+from superagent_sim.bench import talk
+from superagent_sim.model import Model
+
+SUPERAGENT = (sys.executable, "-m", "superagent_cli")
+PATIENCE_SECONDS = 120
+Figures = dict[str, float]
+
+ONE_CHAT = f"""
+    [github]
+    account = "{talk.AGENT}"
+    api_url = "http://127.0.0.1:1"
+    [[repos]]
+    name = "{talk.REPO}"
+    [policy]
+    allowed = ["{talk.SPEAKER.id}"]
+"""
+"""For benchmarks that run no Source, and send the Triggers themselves."""
+LISTENING = f"""
+    [[policy.rules]]
+    name = "bugs"
+    when = "{talk.RULE}"
+    listen = ["{talk.CHAT}"]
+"""
+
+
+class BenchError(UserError):
+    """The product did not do what a benchmark set out to time."""
+
+
+def percentile(values: Iterable[float], percent: float) -> float:
+    """By nearest rank, so it is a value that was measured."""
+    if not (ordered := sorted(values)):
+        raise BenchError("Nothing finished, so there is nothing to measure.")
+    return ordered[math.ceil(len(ordered) * percent / 100) - 1]
+
+
+@dataclass
+class Site:
+    """One installation."""
+
+    folder: Path
+    env: dict[str, str]
+    runtime: Runtime = field(init=False)
+    """The benchmark's own view of it, once connected."""
+    processes: dict[str, subprocess.Popen[bytes]] = field(default_factory=dict)
+
+    @property
+    def config(self) -> Path:
+        return self.folder / "superagent.toml"
+
+    def start(self, *names: str) -> None:
+        """Each is a service, or `up`. It ends with this process, even if that is killed."""
+        for name in names:
+            verb = ["up"] if name == "up" else ["serve", name]
+            with (self.folder / f"{name}.out").open("ab") as output:
+                self.processes[name] = subprocess.Popen(
+                    ["/bin/sh", "-c", TETHER, "sh", *SUPERAGENT, *verb, "--config", self.config],
+                    env=self.env,
+                    stdin=subprocess.PIPE,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
+                )
+
+    async def stop(self) -> None:
+        while self.processes:
+            _, process = self.processes.popitem()  # The Router, which starts first, ends last.
+            process.terminate()
+            try:
+                await asyncio.to_thread(process.wait, 20)
+            except subprocess.TimeoutExpired:
+                process.kill()
+            await asyncio.to_thread(process.communicate)
+
+    async def run(self, *arguments: str) -> bytes:
+        """A command's output."""
+        done = await asyncio.to_thread(
+            subprocess.run, [*SUPERAGENT, *arguments], env=self.env, cwd=self.folder, capture_output=True
+        )
+        if done.returncode:
+            said = (done.stdout + done.stderr).decode(errors="replace")
+            raise BenchError(f"`superagent {arguments[0]}` failed:\n{said[-1500:]}")
+        return done.stdout
+
+    async def reaches(self, holds: Callable[[], object], seconds: float, *, every: float = 0.02) -> bool:
+        """Whether `holds`, which may be async, comes true in time. Raises if a process ends first."""
+        deadline = time.monotonic() + seconds
+        while not (await result if inspect.isawaitable(result := holds()) else result):
+            for name, process in self.processes.items():
+                if process.poll() is not None:
+                    raise BenchError(f"{name} ended.\n{self._last_words()}")
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(every)
+        return True
+
+    async def until(
+        self,
+        what: str,
+        holds: Callable[[], object],
+        seconds: float = PATIENCE_SECONDS,
+        *,
+        every: float = 0.02,
+    ) -> None:
+        if not await self.reaches(holds, seconds, every=every):
+            raise BenchError(f"Waited {seconds:.0f} s in vain for {what}.\n{self._last_words()}")
+
+    def _last_words(self) -> str:
+        return "\n".join(
+            file.read_text(errors="replace")[-800:] for file in self.folder.glob("*.out")
+        ).strip()
+
+    @contextlib.asynccontextmanager
+    async def connected(self, servers: Servers) -> AsyncIterator[None]:
+        setup = Setup(config_file.load(self.config))
+        async with open_runtime(setup, Secrets(self.env), servers, self.folder) as self.runtime:
+            yield
+
+
+@dataclass
+class Lab:
+    folder: Path
+    postgres_url: str
+    sizes: Sizes
+    seed: int
+    image: str | None
+    """For Docker sandboxes. Without one they are bubblewrap's."""
+
+    async def new_database(self, copy_of: str = "template1") -> tuple[str, str]:
+        """Its name and its URL."""
+        name = f"bench{uuid.uuid4().hex}"
+        connection = await asyncpg.connect(self.postgres_url)
+        try:
+            await connection.execute(f"CREATE DATABASE {name} TEMPLATE {copy_of}")
+        finally:
+            await connection.close()
+        return name, self.postgres_url.replace("/postgres?", f"/{name}?")
+
+    @contextlib.asynccontextmanager
+    async def unserved(
+        self, toml: str, model: Model | None = None, secrets: Mapping[str, str] | None = None
+    ) -> AsyncIterator[Site]:
+        """With no servers, so that `up` starts its own. Whatever it names outside is on loopback."""
+        env = {name: value for name, value in os.environ.items() if not name.startswith("SUPERAGENT_")}
+        env |= {"no_proxy": "127.0.0.1", "SUPERAGENT_MODEL_API_KEY": (model and model.key) or "none"}
+        site = Site(Path(tempfile.mkdtemp(dir=self.folder)), env | dict(secrets or {}))
+        sandbox = f'driver = "docker"\nimage = "{self.image}"' if self.image else 'driver = "bubblewrap"'
+        site.config.write_text(
+            f'[model]\nbase_url = "{model.url if model else "http://127.0.0.1:1"}"\n'
+            f'[panel]\nlisten = "127.0.0.1:0"\n[sandbox]\n{sandbox}\n{toml}'
+        )
+        try:
+            yield site
+        finally:
+            await site.stop()
+
+    @contextlib.asynccontextmanager
+    async def site(
+        self,
+        toml: str,
+        model: Model | None = None,
+        secrets: Mapping[str, str] | None = None,
+        *,
+        database: str | None = None,
+        follow: bool = True,
+    ) -> AsyncIterator[Site]:
+        """With a NATS of its own. To `follow` its log costs time, which a benchmark may not want to spend."""
+        async with contextlib.AsyncExitStack() as stack:
+            site = await stack.enter_async_context(self.unserved(toml, model, secrets))
+            nats = nats_daemon(site.folder / "nats")
+            stack.push_async_callback(nats.stop)
+            await nats.start()
+            servers = Servers(nats.url, database or (await self.new_database())[1])
+            site.env |= {"SUPERAGENT_NATS_URL": nats.url, "SUPERAGENT_POSTGRES_URL": servers.postgres_url}
+            if follow:
+                await stack.enter_async_context(site.connected(servers))
+            stack.push_async_callback(site.stop)
+            yield site
+
+
+@contextlib.asynccontextmanager
+async def open_lab(sizes: Sizes, seed: int, image: str | None) -> AsyncIterator[Lab]:
+    """Postgres is set up as `up` sets it up, so every commit waits for the disk."""
+    with (
+        tempfile.TemporaryDirectory(prefix="superagent-bench-") as folder,
+        tempfile.TemporaryDirectory(prefix="superagent-", dir="/tmp") as sockets,
+    ):
+        postgres = postgres_daemon(Path(folder, "postgres"), Path(sockets), "-c", "max_connections=200")
+        try:
+            await postgres.start()
+            yield Lab(Path(folder), postgres.url, sizes, seed, image)
+        finally:
+            await postgres.stop()

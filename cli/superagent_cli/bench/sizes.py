@@ -1,0 +1,39 @@
+"""How much each benchmark does."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The defaults are those of the full run, which the targets are for."""
+
+    runs: int = 5
+    messages: int = 300
+    speed: float = 20
+    """How many times faster than life the article's workload runs."""
+    decision_seconds: float = 45
+    decision_speed: float = 1
+    triggers: int = 40_000
+    repeats: int = 5
+    """Of whatever is timed several times for its median."""
+    events: int = 100_000
+    """In the shorter log. The longer has ten times as many."""
+    tickets: int = 200
+    repos: int = 20
+    pulls: int = 50
+    idle_seconds: float = 60
+
+
+QUICK = Sizes(
+    runs=1,
+    messages=60,
+    speed=200,
+    decision_seconds=1.5,
+    triggers=5_000,
+    repeats=1,
+    events=2_000,
+    tickets=10,
+    repos=2,
+    pulls=2,
+    idle_seconds=2,
+)

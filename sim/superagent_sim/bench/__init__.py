@@ -1,0 +1,1 @@
+"""The workloads and baselines of `superagent bench`. docs/benchmarks.md describes them."""
