@@ -446,3 +446,28 @@ def test_one_continue_for_two_tickets_gives_each_its_own_branch_and_reply():
     assert desk.ticket("T3").mandate.branch != desk.ticket("T4").mandate.branch
     markers = [event.facts.marker for event in desk.of(Requested)]
     assert len(set(markers)) == len(markers)
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_a_continue_from_a_chat_brings_none_of_its_words_to_a_github_ticket(closed):
+    desk = Desk()
+    desk.request()
+    desk.report("dropped" if closed else "failed")
+    secret = desk.write(CHAT, addressed="nobody")
+    desk.write(CHAT, command="continue", tickets=("T1",), context=(secret,))
+    desk.write(CHAT, addressed="nobody")
+
+    [ticket] = desk.world.open_tickets()
+    [word] = [ticket.origin] * closed + [each.heard for each in ticket.unread]
+    assert (word.trigger.command, word.trigger.context) == ("continue", ())
+    assert [each.thread for each in ticket.subscriptions if each.role != "informed"] == [ISSUE]
+    desk.report(proposed=change(), name=ticket.id)
+    assert desk.said(CHAT)[-1] == "Fixed."
+
+
+def test_a_successor_on_the_pull_request_does_not_repeat_the_chats_title():
+    desk = Desk()
+    desk.pull_request(CHAT)
+    desk.write(CHAT, command="stop")
+    desk.write(PULL, command="continue")
+    assert desk.said(PULL) == ["On it (T2)."]

@@ -2,13 +2,23 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from superagent_events.effects import Approved, Push
 from superagent_events.gate import asker_of
 from superagent_events.ticket import Ticket
 from superagent_events.triggers import Heard, Trigger
 from superagent_events.work import Input
 from superagent_events.world import Effect, World
-from superagent_router.core.lifecycle import close, inform, next_ticket, open_ticket, tidy, unannounced
+from superagent_router.core.lifecycle import (
+    close,
+    inform,
+    may_instruct,
+    next_ticket,
+    open_ticket,
+    tidy,
+    unannounced,
+)
 from superagent_router.core.mandates import holder_of, succeed
 from superagent_router.core.scene import Drafts, Scene
 
@@ -96,6 +106,8 @@ def _tell(scene: Scene, heard: Heard, tickets: list[Ticket], once: str | None = 
 
 def _continue(scene: Scene, heard: Heard, ticket: Ticket) -> Drafts:
     world = scene.world
+    if not may_instruct(world, heard.trigger.place, ticket.mandate.place):  # Only the bare word may go there.
+        heard = replace(heard, trigger=replace(heard.trigger, context=(), attachments=()))
     held, approves = world.held_push(ticket.id), heard.trigger.approves
     going_on = _going_on(world, ticket) if ticket.closed else None
     if held and _has_seen(world, heard.trigger, held):

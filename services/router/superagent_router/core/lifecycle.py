@@ -7,7 +7,7 @@ from superagent_events.base import Text
 from superagent_events.effects import Reply, Withdrawn
 from superagent_events.gate import Judgement, judge
 from superagent_events.ticket import Ticket
-from superagent_events.triggers import Heard
+from superagent_events.triggers import OPERATOR, Heard
 from superagent_events.work import (
     Closed,
     ClosedBecause,
@@ -33,14 +33,23 @@ def unannounced(ticket: Ticket) -> bool:
     return ticket.mandate.quiet and not ticket.reports
 
 
+def may_instruct(world: World, place: str, audience: str) -> bool:
+    """Whether words from a place may reach a Ticket of this audience. The operator's reach any."""
+    return place == OPERATOR or world.visible(place, audience)
+
+
 def open_ticket(scene: Scene, opened: Opened, text: Text, inherited: Iterable[Subscription] = ()) -> Drafts:
     world, origin, name = scene.world, opened.origin, next_ticket(scene.world)
     yield scene.draft(opened, text, thread=origin.thread, ticket=name)
     follows = {each.thread: each for each in inherited}
     on_pull = origin.thread in follows and follows[origin.thread].role == "pull"
     on_pull = on_pull or (opened.pull is not None and opened.predecessor is None)
+    place, audience = origin.trigger.place, opened.mandate.place
     follows[origin.thread] = Subscription(
-        thread=origin.thread, place=origin.trigger.place, role="pull" if on_pull else "origin", asker=origin
+        thread=origin.thread,
+        place=place,
+        role="pull" if on_pull else "origin" if may_instruct(world, place, audience) else "informed",
+        asker=origin,
     )
     for subscription in follows.values():
         yield from subscribe(scene, name, subscription)
@@ -53,8 +62,8 @@ def open_ticket(scene: Scene, opened: Opened, text: Text, inherited: Iterable[Su
         "confirmation",
         purpose="confirmation",
         about=world.tickets[name],
-        title=text.get("title", ""),
-        public=world.places[repo.place].public and origin.trigger.place != repo.place,
+        title=text.get("title", "") if world.visible(audience, place) else "",
+        public=world.places[repo.place].public and place != repo.place,
         capped=not world.may_spend(scene.now, explicit=opened.mandate.strength == "explicit"),
     )
 

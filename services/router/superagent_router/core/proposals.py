@@ -14,6 +14,7 @@ from superagent_router.core.commands import may_steer, stop
 from superagent_router.core.lifecycle import (
     close,
     inform,
+    may_instruct,
     next_ticket,
     open_ticket,
     subscribe,
@@ -208,7 +209,7 @@ def _attach(scene: Scene, basis: Sequence[Pending], ticket: Ticket) -> Drafts:
     """Words reach the Ticket only from its own audience, or from its repository, which that audience sees."""
     heard, explicit = basis[0].heard, basis[0].explicit
     place = heard.trigger.place
-    instructs = explicit and scene.world.visible(place, ticket.mandate.place)
+    instructs = explicit and may_instruct(scene.world, place, ticket.mandate.place)
     if not any(each.thread == heard.thread and each.role != "informed" for each in ticket.subscriptions):
         follow = Subscription(
             thread=heard.thread, place=place, role="attached" if instructs else "informed", asker=heard
