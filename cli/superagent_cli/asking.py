@@ -150,8 +150,9 @@ async def _prepare(runtime: Runtime, draft: Draft) -> None:
 
 
 async def _ticket_of(runtime: Runtime, draft: Draft) -> str | None:
+    """The last one concerned, since a `continue` may close a Ticket and open its successor."""
     consequences = await runtime.log.select(causes=[draft.id])
-    return next((event.ticket for event in consequences if event.ticket), None)
+    return next((event.ticket for event in reversed(consequences) if event.ticket), None)
 
 
 def _rests(world: World, name: str | None) -> bool:

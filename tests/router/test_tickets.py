@@ -471,3 +471,24 @@ def test_a_successor_on_the_pull_request_does_not_repeat_the_chats_title():
     desk.write(CHAT, command="stop")
     desk.write(PULL, command="continue")
     assert desk.said(PULL) == ["On it (T2)."]
+
+
+def test_continue_renews_a_budget_that_was_spent_by_the_last_report():
+    desk = Desk(limits=Limits(tokens=100))
+    desk.request()
+    desk.claim()
+    desk.spend(100)
+    desk.report("waiting", message="Half done.")
+    desk.write(command="continue")
+
+    assert not desk.world.pending
+    assert (desk.ticket().closed.reason, desk.ticket("T2").predecessor) == ("budget", "T1")
+    assert desk.said()[2:] == ["On it (T2): Fix the total"]
+
+
+def test_an_unread_continue_is_not_evaluated_as_a_request():
+    desk = Desk()
+    desk.pull_request()
+    desk.write(command="continue")
+    desk.write(PULL, kind="merged", addressed="nobody")
+    assert not desk.world.pending

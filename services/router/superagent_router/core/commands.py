@@ -12,6 +12,7 @@ from superagent_events.work import Input
 from superagent_events.world import Effect, World
 from superagent_router.core.lifecycle import (
     close,
+    exhausted,
     inform,
     may_instruct,
     next_ticket,
@@ -113,6 +114,10 @@ def _continue(scene: Scene, heard: Heard, ticket: Ticket) -> Drafts:
     if held and _has_seen(world, heard.trigger, held):
         yield scene.decided("attach", [heard], "The command `continue` approves the held push.", ticket.id)
         yield scene.draft(Approved(effect=held.id, by=asker_of(heard.trigger)), ticket=ticket.id)
+    elif ticket.state == "waiting" and not approves and exhausted(world, ticket):
+        yield from close(scene, ticket, "budget")
+        yield from tidy(scene, ticket.id)
+        yield from _open_successor(scene, heard, ticket)
     elif ticket.state == "waiting" and not held and not approves:
         yield scene.decided("attach", [heard], "The command `continue`.", ticket.id)
         yield from inform(scene, ticket, Input(id=heard.id, kind="person", heard=heard))

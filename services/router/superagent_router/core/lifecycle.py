@@ -106,6 +106,8 @@ def close(scene: Scene, ticket: Ticket, reason: ClosedBecause, *, stopper: Heard
         if news.heard and news.kind == "person" and not _taken_by_another(scene.world, news.id):
             if stopper and news.heard.thread == stopper.thread:
                 yield scene.judged(news.heard, Judgement("ignored", "A stop followed it."))
+            elif news.heard.trigger.command and news.heard.trigger.addressed == "agent":
+                yield scene.judged(news.heard, Judgement("ignored", f"It only told {ticket.id} to go on."))
             else:
                 yield scene.judged(
                     news.heard, judge(news.heard.trigger, scene.world.policy, scene.world.pins, None)
@@ -121,9 +123,7 @@ def tidy(scene: Scene, name: str) -> Drafts:
     """What follows from a Ticket's state, however it came about."""
     world = scene.world
     ticket = world.tickets[name]
-    landing = any(not isinstance(each.request.action, Reply) for each in world.effects_of(name))
-    spent = ticket.spent.exhausts(ticket.mandate.limits) or ticket.spent.exhausts(world.policy.limits)
-    if ticket.state == "queued" and spent and not landing:
+    if ticket.state == "queued" and (spent := exhausted(world, ticket)):
         yield from close(scene, ticket, "budget")
         for asker in [] if unannounced(ticket) else concerned(ticket, ticket.owed + _heard(ticket.unread)):
             yield scene.reply(asker, "budget", purpose="result", about=ticket, part=spent)
@@ -132,6 +132,13 @@ def tidy(scene: Scene, name: str) -> Drafts:
         if ticket.closed.stopper:
             yield scene.reply(ticket.closed.stopper, "stopped", purpose="result", about=ticket)
         yield scene.draft(Settled(), ticket=name)
+
+
+def exhausted(world: World, ticket: Ticket) -> str | None:
+    """The part of its budget that ends a Ticket. A change that is on its way may still land."""
+    landing = any(not isinstance(each.request.action, Reply) for each in world.effects_of(ticket.id))
+    spent = ticket.spent.exhausts(ticket.mandate.limits) or ticket.spent.exhausts(world.policy.limits)
+    return None if landing else spent
 
 
 def _heard(inputs: Iterable[Input]) -> tuple[Heard, ...]:
