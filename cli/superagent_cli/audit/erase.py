@@ -1,16 +1,13 @@
 """`erase`."""
 
 import asyncio
-import contextlib
 import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-import msgspec
 import typer
-from nats.aio.msg import Msg
 
 from superagent_cli.audit.records import Database
 from superagent_cli.audit.tracing import Plan, Target, elsewhere, plan_for, target_of
@@ -23,7 +20,7 @@ from superagent_events.entries import counted
 from superagent_events.event import Draft, Event
 from superagent_events.triggers import Trigger
 from superagent_events.world import World
-from superagent_runtime.bus import HEARTBEAT_SECONDS, HEARTBEAT_SUBJECT, Heartbeat
+from superagent_runtime.bus import HEARTBEAT_SECONDS, heartbeats
 from superagent_runtime.live import load_world
 from superagent_runtime.operator import operator_says
 from superagent_runtime.runtime import Runtime, fresh_id
@@ -126,15 +123,8 @@ async def _outlast_evals(runtime: Runtime) -> bool:
 async def _router_runs(runtime: Runtime) -> bool:
     """The one that stands in for it to log this command asks no model, and has no heartbeat."""
     heard = asyncio.Event()
-
-    async def on_beat(message: Msg) -> None:
-        with contextlib.suppress(msgspec.MsgspecError):
-            if msgspec.json.decode(message.data, type=Heartbeat).service == "router":
-                heard.set()
-
-    subscription = await runtime.bus.subscribe(HEARTBEAT_SUBJECT, cb=on_beat)
-    await wait_for(heard, 3 * HEARTBEAT_SECONDS)
-    await subscription.unsubscribe()
+    async with heartbeats(runtime.bus, lambda beat: heard.set() if beat.service == "router" else None):
+        await wait_for(heard, 3 * HEARTBEAT_SECONDS)
     return heard.is_set()
 
 

@@ -119,3 +119,17 @@ async def answering(
     finally:
         with contextlib.suppress(nats.errors.Error):
             await subscription.unsubscribe()
+
+
+@contextlib.asynccontextmanager
+async def heartbeats(bus: Client, hear: Callable[[Heartbeat], object]) -> AsyncIterator[None]:
+    async def on_beat(message: Msg) -> None:
+        with contextlib.suppress(msgspec.MsgspecError):
+            hear(msgspec.json.decode(message.data, type=Heartbeat))
+
+    subscription = await bus.subscribe(HEARTBEAT_SUBJECT, cb=on_beat)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(nats.errors.Error):
+            await subscription.unsubscribe()

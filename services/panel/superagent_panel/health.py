@@ -1,13 +1,9 @@
 """What is wrong right now. A healthy system has nothing here."""
 
-import contextlib
 import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import NamedTuple
-
-import msgspec
-from nats.aio.msg import Msg
 
 from superagent_events.world import World
 from superagent_runtime.bus import HEARTBEAT_SECONDS, Heartbeat
@@ -37,10 +33,6 @@ class Health:
         self._clock, self._started = clock, clock()
         self._beats: dict[tuple[str, str], tuple[float, Heartbeat]] = {}
         self._behind_since: dict[str, float] = {}
-
-    async def on_heartbeat(self, message: Msg) -> None:
-        with contextlib.suppress(msgspec.MsgspecError):
-            self.hear(msgspec.json.decode(message.data, type=Heartbeat))
 
     def hear(self, beat: Heartbeat) -> None:
         self._beats = self._fresh() | {(beat.service, beat.instance): (self._clock(), beat)}

@@ -1,7 +1,6 @@
 """Wires the panel together."""
 
 import asyncio
-import contextlib
 import socket
 from urllib.parse import urlencode
 
@@ -11,7 +10,7 @@ from superagent_panel.access import load_tokens
 from superagent_panel.app import make_app
 from superagent_panel.health import Health
 from superagent_panel.projection.projector import keep_projecting
-from superagent_runtime.bus import HEARTBEAT_SUBJECT, answering, ask
+from superagent_runtime.bus import answering, ask, heartbeats
 from superagent_runtime.errors import UserError
 from superagent_runtime.runtime import Runtime
 from superagent_runtime.settings import PanelSettings
@@ -32,14 +31,9 @@ async def run(runtime: Runtime) -> None:
             return address_of(listener)
 
         health.watch(runtime.live.world)
-        heartbeats = await runtime.bus.subscribe(HEARTBEAT_SUBJECT, cb=health.on_heartbeat)
-        try:
-            async with answering(runtime.bus, "panel", "address", address):
-                app = make_app(runtime, tokens, health)
-                await together(serve_http(app, listener), keep_projecting(runtime))
-        finally:
-            with contextlib.suppress(nats.errors.Error):
-                await heartbeats.unsubscribe()
+        async with heartbeats(runtime.bus, health.hear), answering(runtime.bus, "panel", "address", address):
+            app = make_app(runtime, tokens, health)
+            await together(serve_http(app, listener), keep_projecting(runtime))
 
 
 async def sign_in_link(runtime: Runtime, *, read_only: bool = False) -> str:

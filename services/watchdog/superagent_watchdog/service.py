@@ -3,14 +3,9 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator
 from typing import NoReturn
 
-import msgspec
-import nats.errors
-from nats.aio.msg import Msg
-
-from superagent_runtime.bus import HEARTBEAT_SUBJECT, Heartbeat
+from superagent_runtime.bus import Heartbeat, heartbeats
 from superagent_runtime.database import Lease, lead
 from superagent_runtime.model import Model
 from superagent_runtime.runtime import Runtime
@@ -34,26 +29,14 @@ async def run(runtime: Runtime) -> None:
 
 
 async def _watch(runtime: Runtime, model: Model, trails: Trails) -> NoReturn:
-    async with _listening(runtime) as hearing, Crew[str]() as verdicts, Crew[str]() as alerts:
+    hearing = Hearing(runtime.instance)
+
+    def hear(beat: Heartbeat) -> None:
+        hearing.hear(beat, time.monotonic(), runtime.config.watchdog.lost_seconds)
+
+    async with heartbeats(runtime.bus, hear), Crew[str]() as verdicts, Crew[str]() as alerts:
         patrol, alarms = Patrol(runtime, model, trails, verdicts), Alarms(runtime, trails, alerts)
         while True:
             await asyncio.sleep(TICK_SECONDS)
             patrol.look(hearing)
             alarms.look(hearing)
-
-
-@contextlib.asynccontextmanager
-async def _listening(runtime: Runtime) -> AsyncIterator[Hearing]:
-    hearing = Hearing(runtime.instance)
-
-    async def on_beat(message: Msg) -> None:
-        with contextlib.suppress(msgspec.MsgspecError):
-            beat = msgspec.json.decode(message.data, type=Heartbeat)
-            hearing.hear(beat, time.monotonic(), runtime.config.watchdog.lost_seconds)
-
-    subscription = await runtime.bus.subscribe(HEARTBEAT_SUBJECT, cb=on_beat)
-    try:
-        yield hearing
-    finally:
-        with contextlib.suppress(nats.errors.Error):
-            await subscription.unsubscribe()
