@@ -47,10 +47,7 @@ async def run_source(
 
     async def leading(lease: Lease) -> None:
         world = await runtime.live.sync()
-        known = [name for name, place in world.places.items() if source_of(name) == source and place.current]
-        await runtime.inbox.send_all(
-            [Draft(id=fresh_id("behind"), facts=Behind(place=name)) for name in known]
-        )
+        await fall_behind(runtime, *(name for name in world.places if source_of(name) == source))
         delivery = Delivery(runtime, source, courier, lease, write_seconds)
         await together(delivery.run(), _watch_all(runtime, source, watcher))
 
@@ -90,14 +87,14 @@ async def _watch(runtime: Runtime, watcher: Watcher, name: str, fresh: dict[str,
     while name in watcher.places(live.world):
         try:
             if time.time() - polled_at > 2 * watcher.poll_seconds + 60:  # The machine slept.
-                await _fall_behind(runtime, name)
+                await fall_behind(runtime, name)
             await _poll(runtime, watcher, name)
         except Exception as error:
             failures += 1
             if runtime.pulse.troubles.get(name) != describe(error):
                 complain(f"watching {name}", error)
             runtime.pulse.troubles[name] = describe(error)
-            await _fall_behind(runtime, name)
+            await fall_behind(runtime, name)
             limit = error.seconds if isinstance(error, RateLimitedError) else 0
             if limit:
                 runtime.pulse.waiting.add(name)
@@ -125,9 +122,10 @@ async def _poll(runtime: Runtime, watcher: Watcher, name: str) -> None:
         await start_watching(runtime, name, before.since, info)
 
 
-async def _fall_behind(runtime: Runtime, name: str) -> None:
-    if _is_current(runtime.live.world, name):
-        await runtime.send(Draft(id=fresh_id("behind"), facts=Behind(place=name)))
+async def fall_behind(runtime: Runtime, *places: str) -> None:
+    """Says that something may have been missed there, which also has each read again at once."""
+    current = [name for name in sorted(places) if _is_current(runtime.live.world, name)]
+    await runtime.inbox.send_all([Draft(id=fresh_id("behind"), facts=Behind(place=name)) for name in current])
 
 
 def _is_current(world: World, name: str) -> bool:

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NoReturn
 
-from superagent_events.event import Draft
 from superagent_events.policy import Policy
-from superagent_events.triggers import Behind, source_of
+from superagent_events.triggers import source_of
 from superagent_events.world import World
-from superagent_runtime.runtime import Runtime, fresh_id
+from superagent_runtime.runtime import Runtime
 from superagent_runtime.settings import FeishuSettings
-from superagent_runtime.source import PlaceInfo, start_watching
+from superagent_runtime.source import PlaceInfo, fall_behind, start_watching
 from superagent_runtime.tasks import complain, wait_for
 from superagent_source_feishu.api import Api, RefusedError
 from superagent_source_feishu.attention import is_urgent
@@ -91,7 +90,7 @@ class FeishuWatcher:
                     await self._read(watched)
                 await watched.chat.hear(message)
             except Exception:
-                await self._fall_behind({place})
+                await fall_behind(self._runtime, place)
                 raise
 
     async def resume(self) -> None:
@@ -99,7 +98,7 @@ class FeishuWatcher:
         self._gaps += 1
         self.listening = True
         self._gap_ended.set()
-        await self._fall_behind(self.places(self._runtime.live.world))
+        await fall_behind(self._runtime, *self.places(self._runtime.live.world))
 
     async def discover(self) -> NoReturn:
         """Finds the groups that the bot is in, since a first mention in one may fall into an outage."""
@@ -134,7 +133,7 @@ class FeishuWatcher:
     async def _start(self, place: str, since: datetime) -> None:
         """Its history is yet to be read, and may hold a request together with its `stop`."""
         await start_watching(self._runtime, place, since, PlaceInfo())
-        await self._fall_behind({place})
+        await fall_behind(self._runtime, place)
 
     async def _first_watched(self) -> datetime:
         cursors, mark = self._runtime.cursors, f"{SOURCE}:since"
@@ -163,10 +162,3 @@ class FeishuWatcher:
             watched.read_after_gap, watched.read_at = gaps, started
             if gaps == self._gaps:
                 return
-
-    async def _fall_behind(self, places: set[str]) -> None:
-        known = self._runtime.live.world.places
-        current = sorted(name for name in places if name in known and known[name].current)
-        await self._runtime.inbox.send_all(
-            [Draft(id=fresh_id("behind"), facts=Behind(place=name)) for name in current]
-        )
