@@ -1,6 +1,5 @@
 """`status`, `stop`, `pause`, `resume` and `patch`."""
 
-import re
 import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -8,6 +7,7 @@ from datetime import UTC, datetime
 from superagent_cli.installation import Installation
 from superagent_cli.manner import one_line, say, say_json
 from superagent_cli.sessions import command, commanding, reading
+from superagent_events import words
 from superagent_events.decisions import Paused
 from superagent_events.effects import Requested
 from superagent_events.event import Draft
@@ -25,8 +25,9 @@ from superagent_runtime.store import Blobs, Snapshots
 
 
 def ticket_named(typed: str) -> str:
-    if match := re.fullmatch(r"[Tt]?([1-9][0-9]{0,8})", typed.strip()):
-        return f"T{match[1]}"
+    """Where only a Ticket can be meant, its number is enough."""
+    if name := words.ticket_named(typed) or words.ticket_named(f"T{typed.strip()}"):
+        return name
     raise UserError(f"{one_line(typed, 40)!r} does not name a Ticket. They are T1, T2 and so on.")
 
 
@@ -40,6 +41,16 @@ def standing(world: World, ticket: Ticket) -> str:
     )
 
 
+def row_of(world: World, ticket: Ticket, title: str) -> dict[str, str | None]:
+    state, repo = standing(world, ticket), ticket.mandate.repo
+    return {"id": ticket.id, "state": state, "repo": repo, "title": title, "pull": ticket.pull}
+
+
+def say_row(row: dict[str, str | None]) -> None:
+    work = f"{row['repo']}  {one_line(row['title'] or '', 60)}  {row['pull'] or ''}"
+    say(f"{row['id']:<6}{row['state']:<16}{work}".rstrip())
+
+
 async def status(installation: Installation, *, as_json: bool) -> None:
     async with reading(installation) as pool:
         log, running = Log(pool), await is_led(pool, "router")
@@ -48,17 +59,8 @@ async def status(installation: Installation, *, as_json: bool) -> None:
         texts = await log.select(ids=[*(each.opened for each in tickets), *world.alerts.values()], text=True)
     titles = {event.id: event.text.get("title", "") for event in texts}
     alerts = [event.text.get("finding", "") for event in texts if event.id in world.alerts.values()]
-    today = world.used_today if world.day == datetime.now(UTC).date() else Usage()
-    rows = [
-        {
-            "id": t.id,
-            "state": standing(world, t),
-            "repo": t.mandate.repo,
-            "title": titles[t.opened],
-            "pull": t.pull,
-        }
-        for t in tickets
-    ]
+    today = world.used_on(datetime.now(UTC))
+    rows = [row_of(world, each, titles[each.opened]) for each in tickets]
     if as_json:
         summary = {
             "running": running,
@@ -70,9 +72,8 @@ async def status(installation: Installation, *, as_json: bool) -> None:
         return
     for trouble in [*_troubles(world, running=running), *alerts]:
         say(trouble, fg="yellow")
-    for each in tickets:
-        work = f"{each.mandate.repo}  {one_line(titles[each.opened], 60)}  {each.pull or ''}"
-        say(f"{each.id:<6}{standing(world, each):<16}{work}".rstrip())
+    for row in rows:
+        say_row(row)
     undecided = f", and {len(world.pending)} undecided messages" if world.pending else ""
     say(f"Open Tickets: {len(rows)}{undecided}. Today: {usage_in_words(today)}.", dim=True)
 

@@ -4,10 +4,9 @@ from collections.abc import AsyncIterator
 
 from superagent_cli.audit.moments import local
 from superagent_cli.manner import one_line, say, say_json
-from superagent_cli.operator import standing, usage_in_words, usage_json
+from superagent_cli.operator import row_of, say_row, usage_in_words, usage_json
 from superagent_events.entries import counted, entry_of
 from superagent_events.event import Event
-from superagent_events.mandate import Usage
 from superagent_events.world import TooNewError, World, evolve
 from superagent_runtime.errors import UserError
 from superagent_runtime.log import Log
@@ -38,18 +37,8 @@ async def show_state(log: Log, through: int, *, as_json: bool) -> None:
         *world.alerts.values(),
     ]
     events = {event.id: event for event in await log.select(ids=named, text=True)}
-    today = world.used_today if world.day == last.at.date() else Usage()
-    tickets = [
-        {
-            "id": each.id,
-            "state": standing(world, each),
-            "repo": each.mandate.repo,
-            "title": events[each.opened].text.get("title", ""),
-            "pull": each.pull,
-            "steps": each.spent.steps,
-        }
-        for each in world.open_tickets()
-    ]
+    today, tickets = world.used_on(last.at), world.open_tickets()
+    rows = [row_of(world, each, events[each.opened].text.get("title", "")) for each in tickets]
     lists = {
         "undecided": {name: entry_of(events[name]).summary for name in world.pending},
         "undelivered": {name: entry_of(events[name]).summary for name in world.effects},
@@ -60,19 +49,17 @@ async def show_state(log: Log, through: int, *, as_json: bool) -> None:
         moment = {"position": last.position, "at": last.at, "hash": last.hash.hex(), "paused": world.paused}
         policy = {"policy_number": world.policy_number, "policy": world.policy}
         rest = {"behind": behind, "notes": list(world.notes), "today": usage_json(today)}
-        say_json(moment | policy | {"tickets": tickets} | lists | rest)
+        stepped = [{**row, "steps": each.spent.steps} for row, each in zip(rows, tickets, strict=True)]
+        say_json(moment | policy | {"tickets": stepped} | lists | rest)
         return
     say(f"After event {last.position}, at {local(last.at)}{', paused' if world.paused else ''}", bold=True)
     rules = ", ".join(f"{rule.name} ({world.policy.mode_of(rule)})" for rule in world.policy.rules)
     say(f"Policy {world.policy_number}. Allowed: {', '.join(world.policy.allowed) or 'only the operator'}.")
     say(f"Rules: {rules or 'none'}.")
-    for row in tickets:
-        work = f"{row['repo']}  {one_line(str(row['title']), 60)}  {row['pull'] or ''}"
-        say(f"{row['id']:<6}{row['state']:<16}{work}".rstrip())
-    for label, lines in {
-        **{name: list(each.values()) for name, each in lists.items()},
-        "behind": behind,
-    }.items():
+    for row in rows:
+        say_row(row)
+    warnings = {name: list(each.values()) for name, each in lists.items()} | {"behind": behind}
+    for label, lines in warnings.items():
         for line in lines:
             say(f"{label.capitalize()}: {one_line(line, 200)}", fg="yellow")
     say(f"{counted(len(tickets), 'open Ticket')}. That day so far: {usage_in_words(today)}.", dim=True)

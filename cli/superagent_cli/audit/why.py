@@ -1,7 +1,5 @@
 """`why`."""
 
-import re
-
 from superagent_cli.audit.export import Export
 from superagent_cli.audit.listing import COLOURS
 from superagent_cli.audit.moments import local
@@ -13,6 +11,7 @@ from superagent_events.entries import Detail, Entry, counted
 from superagent_events.event import Event
 from superagent_events.story import Reader, Story
 from superagent_events.triggers import Trigger
+from superagent_events.words import ticket_named
 from superagent_runtime.errors import UserError
 
 LINES_SHOWN = 8
@@ -33,8 +32,8 @@ async def why(log: Archive, typed: str, *, full: bool, as_json: bool) -> None:
 
 
 async def explain(log: Reader, typed: str, *, full: bool) -> Story:
-    if re.fullmatch(r"[Tt][0-9]{1,9}", name := typed.strip()):
-        return await _ticket_story(log, name.upper(), full)
+    if name := ticket_named(typed):
+        return await _ticket_story(log, name, full)
     if not (found := await story.candidates(log, typed)):
         raise UserError(
             f"The log has nothing under {one_line(typed, 200)!r}. Give a Ticket, a link, or an event's id or"

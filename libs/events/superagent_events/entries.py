@@ -40,6 +40,7 @@ CLOSED: dict[work.ClosedBecause, str] = {
     "silence": "nobody spoke to it for a month",
     "policy": "the Policy no longer allows it",
 }
+SUCCEEDED = ("answered", "delivered", "merged")
 _DID = {
     "message": "wrote in",
     "opened": "opened",
@@ -239,7 +240,7 @@ def _worked(event: Event) -> _Parts | None:
             tone = "plain" if calm else "bad"
             return _told("watchdog", summary, *_words(event, "finding"), seen, tone=tone, minor=calm)
         case work.Closed(reason=reason):
-            tone = "good" if reason in ("answered", "delivered", "merged") else "plain"
+            tone = "good" if reason in SUCCEEDED else "plain"
             return _told("work", f"{event.ticket} closed, as {CLOSED[reason]}.", tone=tone)
         case work.AlreadyAnswered(trigger=trigger):
             return _told("work", f"{trigger} had been answered before the log was restored.")

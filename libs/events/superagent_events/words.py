@@ -26,6 +26,11 @@ def tickets_in(words: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.upper() for name in _TICKET.findall(words)))[:20]
 
 
+def ticket_named(typed: str) -> str | None:
+    """If a Ticket's name is all that was typed."""
+    return match[0].upper() if (match := _TICKET.fullmatch(typed.strip())) else None
+
+
 def language_of(words: str) -> Language:
     """Chinese needs few characters for a sentence, and borrows English terms freely."""
     han, latin = len(_HAN.findall(words)), len(_LATIN.findall(words))

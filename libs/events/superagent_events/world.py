@@ -128,9 +128,14 @@ class World(Struct, kw_only=True):
         """No stop can be waiting unseen in any of these places, and nobody has paused the system."""
         return not self.paused and all(self.places[each].current for each in places if each in self.places)
 
-    def may_spend(self, now: datetime, *, explicit: bool) -> bool:
-        used, cap = self.used_today if self.day == now.date() else Usage(), self.policy.daily
-        share = 1.0 if explicit else 1 - EXPLICIT_SHARE
+    def used_on(self, moment: datetime) -> Usage:
+        """On that UTC day, which is the last event's or a later one."""
+        return self.used_today if self.day == moment.date() else Usage()
+
+    def may_spend(self, now: datetime, *, explicit: bool, part: float = 1) -> bool:
+        """Whether less than that part of the day's allowance is used."""
+        used, cap = self.used_on(now), self.policy.daily
+        share = part * (1 if explicit else 1 - EXPLICIT_SHARE)
         return used.tokens < cap.tokens * share and (cap.cost is None or used.cost < cap.cost * share)
 
     def claimable(self, ticket: Ticket, now: datetime) -> bool:
@@ -173,8 +178,7 @@ def evolve(world: World, event: Event) -> None:
         )
     world.position, world.hash = event.position, event.hash
     if usage := tickets.usage_of(event):
-        earlier = world.used_today if world.day == event.at.date() else Usage()
-        world.day, world.used_today = event.at.date(), earlier + usage
+        world.day, world.used_today = event.at.date(), world.used_on(event.at) + usage
     if event.ticket in world.tickets:
         world.tickets[event.ticket] = tickets.evolve(world.tickets[event.ticket], event)
     _evolve_setting(world, event)

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from superagent_events.entries import SUCCEEDED
 from superagent_events.ticket import Ticket
 from superagent_events.world import World
 
@@ -42,8 +43,7 @@ def takes_words(ticket: Ticket) -> bool:
 
 
 def closed_standing(reason: str) -> Standing:
-    good = reason in ("answered", "delivered", "merged")
-    return Standing(_CLOSED.get(reason, reason.capitalize()), "good" if good else "plain")
+    return Standing(_CLOSED.get(reason, reason.capitalize()), "good" if reason in SUCCEEDED else "plain")
 
 
 def standing_of(world: World, ticket: Ticket) -> Standing:

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from superagent_events.ticket import Ticket
-from superagent_events.world import EXPLICIT_SHARE, World
+from superagent_events.world import World
 
 WARNING_SHARE = 0.85
 
@@ -20,10 +20,7 @@ def running_low(ticket: Ticket, world: World, now: datetime) -> str | None:
         for part, share in ticket.spent.shares(limits).items():
             if share >= WARNING_SHARE or share * growth >= 1:
                 return part
-    used, cap = world.used_today, world.policy.daily
-    share = WARNING_SHARE * (1.0 if _is_explicit(ticket) else 1 - EXPLICIT_SHARE)
-    low = used.tokens >= cap.tokens * share or (cap.cost is not None and used.cost >= cap.cost * share)
-    return "day" if low and world.day == now.date() else None
+    return None if world.may_spend(now, explicit=_is_explicit(ticket), part=WARNING_SHARE) else "day"
 
 
 def _is_explicit(ticket: Ticket) -> bool:

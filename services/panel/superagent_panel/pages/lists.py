@@ -10,6 +10,7 @@ from fastapi.responses import RedirectResponse
 from superagent_events.entries import entry_of
 from superagent_events.event import Event
 from superagent_events.story import locate
+from superagent_events.words import ticket_named
 from superagent_panel.figures import PERIODS, figures_of
 from superagent_panel.projection import queries
 from superagent_panel.projection.fold import Summary
@@ -76,9 +77,8 @@ async def notes(visit: SignedIn, q: Typed = "", before: Key = NEWEST) -> Respons
 @router.get("/search")
 async def search(visit: SignedIn, q: Typed = "", before: Key = NEWEST) -> Response:
     typed, runtime = q.strip(), visit.runtime
-    named = re.fullmatch(r"[Tt]([1-9][0-9]{0,8})", typed)
-    if named and int(named[1]) <= runtime.live.world.tickets_opened:
-        return RedirectResponse(f"/tickets/T{named[1]}", 303)
+    if (name := ticket_named(typed)) and int(name[1:]) <= runtime.live.world.tickets_opened:
+        return RedirectResponse(f"/tickets/{name}", 303)
     # A bare number is more often an issue's or an error's than a position in the log.
     if not typed.isdecimal() and (event := await locate(runtime.log, typed)):
         return RedirectResponse(f"/events/{event.position}", 303)
