@@ -1,6 +1,7 @@
 """Replies arrive once, whatever Feishu objects to."""
 
 import contextlib
+import functools
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,7 @@ from superagent_events.effects import Propose, Reply, Requested
 from superagent_events.triggers import Actor
 from superagent_events.world import Effect
 from superagent_runtime.delivery import RateLimitedError, UndeliverableError
+from superagent_runtime.prompts import Prompts
 from superagent_runtime.settings import FeishuSettings
 from superagent_source_feishu.api import Api, UnavailableError
 from superagent_source_feishu.courier import FeishuCourier
@@ -21,7 +23,7 @@ LINK = "https://github.com/acme/shop/pull/7"
 async def courier(feishu):
     settings = FeishuSettings(app_id=feishu.app_id, api_url=feishu.url)
     async with contextlib.aclosing(Api(lambda: settings, feishu.app_secret)) as api:
-        yield FeishuCourier(api)
+        yield FeishuCourier(api, functools.cache(Prompts))
 
 
 @pytest.fixture

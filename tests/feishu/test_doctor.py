@@ -2,7 +2,8 @@ import pytest
 
 from superagent_runtime import config as config_file
 from superagent_runtime.secrets import Secrets
-from superagent_source_feishu.doctor import check, list_groups
+from superagent_source_feishu.directory import list_groups
+from superagent_source_feishu.doctor import check
 from tests.feishu.office import name
 
 

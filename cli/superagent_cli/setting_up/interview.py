@@ -21,7 +21,7 @@ from superagent_runtime.errors import UserError
 from superagent_runtime.secrets import Secrets
 from superagent_runtime.settings import FeishuSettings, ModelSettings
 from superagent_source_feishu.api import APP_SECRET
-from superagent_source_feishu.doctor import Group, list_groups
+from superagent_source_feishu.directory import Group, list_groups
 from superagent_source_github.doctor import whoami
 from superagent_source_github.hosts import web_url
 from superagent_source_github.signin import APP_KEY, TOKEN

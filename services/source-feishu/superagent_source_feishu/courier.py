@@ -12,6 +12,7 @@ from superagent_events.triggers import source_of
 from superagent_events.words import language_of
 from superagent_events.world import Effect
 from superagent_runtime.delivery import Delivered, UndeliverableError
+from superagent_runtime.prompts import Prompts
 from superagent_source_feishu.api import Api, RefusedError, UnavailableError
 from superagent_source_feishu.history import History
 from superagent_source_feishu.message import Message, from_history
@@ -28,17 +29,13 @@ _CONTENT_REFUSED = {230001, 230022, 230025, 230028}
 _PERSONAL = re.compile(
     r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}|\+?[0-9](?:[ ().-]{0,2}[0-9]){8,}", re.ASCII
 )
-_WITHHELD = {
-    "en": "Feishu would not let my message through. Whoever runs me can read it with `superagent log`.",
-    "zh": "飞书拦下了我的回复。管理员可以用 `superagent log` 查看原文。",
-}
 
 
 class FeishuCourier:
     """Feishu drops a repeated `uuid` for an hour. Beyond that, a reply is known by the link hidden in it."""
 
-    def __init__(self, api: Api) -> None:
-        self._api = api
+    def __init__(self, api: Api, prompts: Callable[[], Prompts]) -> None:
+        self._api, self._prompts = api, prompts
 
     async def find(self, effect: Effect, event: Event) -> Delivered | None:
         bot, chat = await self._api.bot(), id_in(effect.request.place)
@@ -55,7 +52,9 @@ class FeishuCourier:
     async def perform(self, effect: Effect, event: Event, go: Callable[[], Awaitable[None]]) -> Delivered:
         """A refusal is no success, so each next try may use the same uuid."""
         bot, anchors = await self._api.bot(), _anchors(effect)
-        contents = await asyncio.to_thread(_contents, effect, event.text.get("body", ""), bot)
+        body = event.text.get("body", "")
+        withheld = self._prompts().render(f"notices.{language_of(body)}/withheld")
+        contents = await asyncio.to_thread(_contents, effect, body, withheld, bot)
         while True:
             await go()
             try:
@@ -96,12 +95,12 @@ def _anchors(effect: Effect) -> list[str]:
     return [id for id in dict.fromkeys([_reply(effect).anchor, root_of(effect.thread or "")]) if id]
 
 
-def _contents(effect: Effect, body: str, bot: Bot) -> list[str]:
+def _contents(effect: Effect, body: str, withheld: str, bot: Bot) -> list[str]:
     """What to say, best first: the content audit objects to addresses and phone numbers, and to more."""
     to = _reply(effect).to
     person = id_in(to.id) if to and to.kind == "person" and source_of(to.id) == SOURCE else None
     mark = f"{bot.chat_link(id_in(effect.request.place))}#{_uuid(effect)}"
-    masked, withheld = _PERSONAL.sub("[…]", body), _WITHHELD[language_of(body)]
+    masked = _PERSONAL.sub("[…]", body)
     tries = [
         (body, effect.link, SIZE_MAX_BYTES),
         (masked, effect.link, SIZE_MAX_BYTES),

@@ -10,12 +10,9 @@ from superagent_runtime.errors import UserError
 from superagent_runtime.secrets import Secrets
 from superagent_runtime.settings import Config, FeishuSettings
 from superagent_source_feishu.api import APP_SECRET, Api, CredentialsError, RefusedError, app_secret
-from superagent_source_feishu.directory import Group, Member, list_groups
 from superagent_source_feishu.triggers import name_of
 from superagent_source_feishu.watcher import chats_named
 from superagent_source_feishu.webhook import ENCRYPT_KEY, webhook_keys
-
-__all__ = ["Group", "Member", "check", "list_groups"]
 
 _PUBLISH = "in the developer console, and publish a new version of the app."
 

@@ -36,7 +36,7 @@ async def run(runtime: Runtime) -> None:
         await together(
             _serve_webhook(watcher, *webhook) if webhook else stay_connected(api, watcher, runtime.pulse),
             forever("listing Feishu's groups", watcher.discover),
-            run_source(runtime, SOURCE, watcher, FeishuCourier(api), WRITE_SECONDS),
+            run_source(runtime, SOURCE, watcher, FeishuCourier(api, lambda: runtime.prompts), WRITE_SECONDS),
         )
 
 
