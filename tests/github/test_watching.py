@@ -200,3 +200,12 @@ async def test_uploads_come_along_and_other_links_are_left_alone(desk, github, r
     big, away, shot = request.facts.attachments
     assert (big.blob, away.blob, shot.media_type, elsewhere.requests) == (None, None, "image/png", [])
     assert await desk.rig.runtime.blobs.get(shot.blob) == b"PNG"
+
+
+async def test_a_secret_in_an_uploaded_log_is_not_stored(desk, github, repo):
+    github.inject("GET", "*/ci.log", status=200, body=b"token=ghp_" + b"a" * 36 + b"\r\n")
+    repo.open_issue("alice", "Totals", f"@agent see [ci.log]({github.url}/user-attachments/files/1/ci.log)")
+    await desk.poll()
+
+    [request] = await desk.requests()
+    assert await desk.rig.runtime.blobs.get(request.facts.attachments[0].blob) == b"token=[secret]\r\n"

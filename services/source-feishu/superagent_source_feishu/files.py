@@ -1,11 +1,11 @@
 """Stores a message's images and files as blobs."""
 
 import asyncio
-import contextlib
 from collections.abc import Sequence
 from urllib.parse import quote
 
 from superagent_events.triggers import Attachment
+from superagent_runtime.attachments import keep_attachment
 from superagent_runtime.delivery import RateLimitedError
 from superagent_runtime.errors import UserError
 from superagent_runtime.runtime import Runtime
@@ -36,9 +36,7 @@ async def _fetch(runtime: Runtime, api: Api, message: str, file: File) -> Attach
     content, media_type = fetched
     if file.kind == "file":
         media_type = unfetched(file).media_type
-        with contextlib.suppress(UnicodeDecodeError):  # A log is text like any other, secrets and all.
-            content = (await asyncio.to_thread(runtime.secrets.mask, content.decode())).encode()
-    return Attachment(media_type=media_type[:100], blob=await runtime.blobs.put(content))
+    return await keep_attachment(runtime, content, media_type[:100])
 
 
 async def _download(api: Api, path: str, kind: str) -> tuple[bytes, str] | None:

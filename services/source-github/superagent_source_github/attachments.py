@@ -8,8 +8,9 @@ from urllib.parse import unquote, urlsplit
 from httpx2 import URL, InvalidURL
 
 from superagent_events.triggers import Attachment
+from superagent_runtime.attachments import keep_attachment
 from superagent_runtime.errors import UserError
-from superagent_runtime.store import Blobs
+from superagent_runtime.runtime import Runtime
 from superagent_source_github.api import Api
 from superagent_source_github.hosts import same_origin
 from superagent_source_github.reading import Link
@@ -39,7 +40,7 @@ def uploads_in(links: Iterable[Link], web_url: str, repo: str) -> list[Link]:
     return list(found.values())
 
 
-async def fetch(api: Api, blobs: Blobs, url: str) -> Attachment:
+async def fetch(runtime: Runtime, api: Api, url: str) -> Attachment:
     web = URL(api.web_url)
 
     def may_visit(target: URL) -> bool:
@@ -63,4 +64,4 @@ async def fetch(api: Api, blobs: Blobs, url: str) -> Attachment:
     except (UserError, InvalidURL) as error:
         logger.warning("An attachment in %s was not fetched: %s", api.repo, error)
         return Attachment(media_type=media_type, blob=None)
-    return Attachment(media_type=media_type, blob=await blobs.put(bytes(content)))
+    return await keep_attachment(runtime, bytes(content), media_type)

@@ -184,7 +184,7 @@ class _Reader:
         ]
         uploads = attachments.uploads_in(links, self._api.web_url, self._api.repo)[: attachments.COUNT_MAX]
         fetched = await asyncio.gather(
-            *(attachments.fetch(self._api, self._hub.runtime.blobs, each.url) for each in uploads)
+            *(attachments.fetch(self._hub.runtime, self._api, each.url) for each in uploads)
         )
         return tuple((each.name, file) for each, file in zip(uploads, fetched, strict=True))
 
