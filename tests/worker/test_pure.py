@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 from superagent_events.event import Event
 from superagent_events.mandate import Usage
 from superagent_events.work import Answered, Compacted, HandedBack, Prompted, Ran
-from superagent_runtime.settings import RepoSettings
+from superagent_runtime.settings import Config, GitHubSettings, RepoSettings
 from superagent_runtime.text import fenced
 from superagent_worker import transcript
 from superagent_worker.change import is_test
 from superagent_worker.errors import MistakeError
 from superagent_worker.publishing import inert, leak
+from superagent_worker.sandboxes import authorship
 from superagent_worker.setups import guess_setup
 from superagent_worker.submodules import configured_as
 from superagent_worker.text import code, shares, untrusted
@@ -229,3 +230,10 @@ def test_a_submodules_url_names_a_configured_repository(url, name):
     shop, lib = RepoSettings(name="acme/shop"), RepoSettings(name="acme/lib")
     tools = RepoSettings(name="tools", git="git@git.example.com:tools.git")
     assert configured_as(url, shop, [shop, lib, tools]) == name
+
+
+@pytest.mark.parametrize(("app_id", "login"), [(None, "acme"), (7, "acme[bot]")])
+def test_an_apps_commits_are_not_credited_to_a_person_of_the_same_name(app_id, login):
+    config = Config(github=GitHubSettings(account="acme", app_id=app_id))
+    author = authorship(config, RepoSettings(name="acme/shop"))
+    assert author["GIT_AUTHOR_EMAIL"] == f"{login}@users.noreply.github.com"

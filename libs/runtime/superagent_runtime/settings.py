@@ -50,6 +50,11 @@ class GitHubSettings(Value, frozen=True, kw_only=True):
     write_seconds: Annotated[float, Meta(ge=0)] = 1
     webhook: Listen | None = None
 
+    @property
+    def login(self) -> str:
+        """The name that the agent's posts and commits bear."""
+        return self.account if self.app_id is None else f"{self.account}[bot]"
+
 
 class FeishuSettings(Value, frozen=True, kw_only=True):
     app_id: Name

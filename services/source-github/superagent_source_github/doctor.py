@@ -14,7 +14,7 @@ from superagent_source_github.api import Api, RefusedError, open_wire
 from superagent_source_github.hub import repos_in
 from superagent_source_github.people import WRITERS, find_user, logins_in, may_write
 from superagent_source_github.shapes import Repository, User
-from superagent_source_github.signin import WEBHOOK_SECRET, SignIn, fixed, own_login
+from superagent_source_github.signin import WEBHOOK_SECRET, SignIn, fixed
 from superagent_source_github.watcher import describe_repository
 
 APP_PERMISSIONS = {
@@ -39,7 +39,7 @@ async def check(config: Config, secrets: Secrets, state_dir: Path) -> list[Findi
         findings = [await _finding("GitHub", _signed_in(sign_in, settings), fix)]
         if findings[0].fix is None:
             for repo in repos_in(config):
-                fix = f"Give {own_login(settings)} write access to {repo}. {_SEE}"
+                fix = f"Give {settings.login} write access to {repo}. {_SEE}"
                 findings.append(await _finding(repo, _usable(sign_in, config, settings, repo), fix))
             if usable := [each.subject for each in findings[1:] if each.fix is None]:
                 known = _people_known(sign_in.api(usable[0]), config)
@@ -70,7 +70,7 @@ async def _finding(subject: str, test: Awaitable[str], fix: str) -> Finding:
 async def _signed_in(sign_in: SignIn, settings: GitHubSettings) -> str:
     sign_in.require_secret()
     await sign_in.confirm()
-    return f"Signed in as {own_login(settings)}."
+    return f"Signed in as {settings.login}."
 
 
 async def _usable(sign_in: SignIn, config: Config, settings: GitHubSettings, repo: str) -> str:

@@ -5,7 +5,7 @@ from superagent_runtime.errors import UserError
 from superagent_runtime.runtime import Runtime
 from superagent_runtime.settings import Config, GitHubSettings
 from superagent_source_github.api import Api, Wire
-from superagent_source_github.signin import SignIn, own_login
+from superagent_source_github.signin import SignIn
 
 
 def settings_in(config: Config) -> GitHubSettings:
@@ -42,7 +42,7 @@ class Hub:
 
     @property
     def login(self) -> str:
-        return own_login(self.settings)
+        return self.settings.login
 
     def api(self, repo: str) -> Api:
         return self.sign_in.api(repo)

@@ -11,7 +11,6 @@ from superagent_source_github.messages import Message
 from superagent_source_github.payloads import CiNews, Happening, understand
 from superagent_source_github.revisions import Revision
 from superagent_source_github.shapes import Comment, InlineComment, PullRequest, Review
-from superagent_source_github.signin import own_login
 
 
 def read_payload(config: Config, event: str | None, body: bytes) -> Draft | str:
@@ -25,7 +24,7 @@ def read_payload(config: Config, event: str | None, body: bytes) -> Draft | str:
         return told
     if isinstance(told, CiNews):
         return "CI is a Trigger once every check on the commit has settled, which one payload cannot show."
-    login, thread = own_login(settings), messages.thread_of(told.repo, told.issue.number)
+    login, thread = settings.login, messages.thread_of(told.repo, told.issue.number)
     message = _message(thread, told, login)
     if isinstance(message, str):
         return message

@@ -37,11 +37,6 @@ class _Minted(Value, frozen=True, kw_only=True):
     expires_at: Moment
 
 
-def own_login(settings: GitHubSettings) -> str:
-    """The name that our posts bear."""
-    return settings.account if settings.app_id is None else f"{settings.account}[bot]"
-
-
 def fixed(token: str) -> TokenSource:
     async def give(refused: str | None) -> str:
         if not (token.isascii() and token.isprintable()) or " " in token:

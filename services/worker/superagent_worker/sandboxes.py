@@ -24,11 +24,9 @@ from superagent_worker.text import clip, code
 
 def authorship(config: Config, repo: RepoSettings) -> dict[str, str]:
     """Git's variables for the agent's own name."""
-    account = config.github.account if config.github and not repo.git else None
-    name, email = (
-        account or "superagent",
-        f"{account}@users.noreply.github.com" if account else "superagent@invalid",
-    )
+    name, email = "superagent", "superagent@invalid"
+    if config.github and not repo.git:
+        name, email = config.github.login, f"{config.github.login}@users.noreply.github.com"
     return {
         f"GIT_{who}_{what}": value
         for who in ("AUTHOR", "COMMITTER")
