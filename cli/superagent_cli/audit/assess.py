@@ -137,12 +137,8 @@ class Assessment:
 
     def _runtime(self) -> Runtime:
         """Its bus is not connected, so nothing can be sent. The history goes only to the team's own model."""
-        config, log, snapshots, bus = (
-            self.installation.setup.config,
-            Log(self.pool),
-            Snapshots(self.pool),
-            Client(),
-        )
+        config = self.installation.setup.config
+        log, snapshots, bus = Log(self.pool), Snapshots(self.pool), Client()
         return Runtime(
             setup=Setup(replace(config, prompts=(self.trial and self.trial.prompts) or config.prompts)),
             secrets=self.installation.secrets,

@@ -150,9 +150,10 @@ async def verify(log: Archive, anchors: Sequence[Anchor], *, as_json: bool) -> i
             counted(done.mandates, "Mandate"),
             counted(done.effects, "effect"),
         ]
-        parts += [f"{done.erased:,} erased"] * bool(done.erased) + [counted(len(anchors), "anchor")] * bool(
-            anchors
-        )
+        if done.erased:
+            parts.append(f"{done.erased:,} erased")
+        if anchors:
+            parts.append(counted(len(anchors), "anchor"))
         say(f"The log verifies: {', '.join(parts)}.", fg="green")
         say(f"To prove later that none of it has changed: superagent verify --anchor {head}", dim=True)
     return FAILED if done.faults else 0

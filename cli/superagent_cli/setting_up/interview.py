@@ -122,9 +122,8 @@ class Interview:
                 raise UserError("--api-url needs a repository on that forge. Give --repo as owner/name.")
             return None
         found = None if given is not None else find_api(hosted)
-        if (
-            found not in (None, GITHUB) and not self._questions.live
-        ):  # A checkout must not choose who gets it.
+        # A checkout must not choose who gets the token.
+        if found not in (None, GITHUB) and not self._questions.live:
             raise UserError(
                 f"The token would go to {hosted.host}. Confirm that with --api-url {found},"
                 " or give --api-url none for plain git."

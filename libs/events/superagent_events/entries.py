@@ -356,10 +356,8 @@ def _kept(event: Event) -> _Parts:
         case decisions.Paused(paused=paused):
             summary = f"The operator {'paused' if paused else 'resumed'} the system."
         case decisions.Alerted(subject=subject, raised=raised):
-            kind, summary = (
-                "watchdog",
-                f"The Watchdog {'raised' if raised else 'cleared'} an alert on {subject}.",
-            )
+            kind = "watchdog"
+            summary = f"The Watchdog {'raised' if raised else 'cleared'} an alert on {subject}."
         case decisions.Refused(refused=refused, reason=reason):
             summary = f"A message ({refused}) was refused. {reason}"
         case decisions.Ahead(post=post):

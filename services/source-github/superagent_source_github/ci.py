@@ -96,10 +96,8 @@ class Ci:
         failures, runtime = [each for each in results if each.failed], self._hub.runtime
         # Named by the runs that failed, so that a late green check is no news and a rerun is.
         runs = sorted((each.view, each.id, each.attempt) for each in failures or results)
-        name, checks = (
-            f"{thread}:ci:{commit}:{fingerprint(*runs)}",
-            Checks(commit=commit, passed=not failures),
-        )
+        name = f"{thread}:ci:{commit}:{fingerprint(*runs)}"
+        checks = Checks(commit=commit, passed=not failures)
         earlier = [
             (event.id, event.facts.checks)
             for event in await runtime.log.select(thread=thread, types=[Trigger])

@@ -17,6 +17,7 @@ from superagent_source_github.shapes import (
     PullRequest,
     Review,
     User,
+    goes_by,
 )
 
 
@@ -80,11 +81,9 @@ class Conversation:
 
     async def assignment(self, login: str) -> Message | None:
         """The latest, if it still stands."""
-        if not any(user and user.login.lower() == login for user in self.issue.assignees or ()):
+        if not any(goes_by(user, login) for user in self.issue.assignees or ()):
             return None
-        events = [
-            each for each in await self._events() if each.assigned and each.assigned.login.lower() == login
-        ]
+        events = [each for each in await self._events() if goes_by(each.assigned, login)]
         if not events:
             return None
         last = max(events, key=lambda each: (each.created_at, each.id))

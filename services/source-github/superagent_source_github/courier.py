@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import Iterator
-from datetime import UTC
 
 from superagent_events.effects import Propose, Push, Reply
 from superagent_events.event import Event
@@ -15,7 +14,7 @@ from superagent_source_github import writing
 from superagent_source_github.api import RefusedError, unless_refused
 from superagent_source_github.hub import Hub, split_thread
 from superagent_source_github.proposals import Go, Proposal
-from superagent_source_github.shapes import Post, PullRequest, Repository
+from superagent_source_github.shapes import Post, PullRequest, Repository, goes_by, stamp
 
 
 class GitHubCourier:
@@ -60,14 +59,12 @@ class GitHubCourier:
         api, line = self._hub.api(repo), writing.marker_line(effect.request.marker)
         # After a restore the comment is older than the request, but never older than the first watching.
         place = self._hub.world.places.get(effect.request.place)
-        query = {"since": place.since.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")} if place else {}
-        for path in [
-            _conversation(effect),
-            *([f"pulls/{rest}/comments"] if reply.anchor.isdecimal() else []),
-        ]:
+        query = {"since": stamp(place.since)} if place else {}
+        inline = [f"pulls/{rest}/comments"] if reply.anchor.isdecimal() else []
+        for path in [_conversation(effect), *inline]:
             async with unless_refused(404):
                 for post in await api.every(path, Post, under="", **query):
-                    ours = post.user is not None and post.user.login.lower() == self._hub.login
+                    ours = goes_by(post.user, self._hub.login)
                     if ours and (post.body or "").startswith(line):
                         return Delivered(url=post.html_url)
         return None
@@ -77,11 +74,7 @@ class GitHubCourier:
         api, to = self._hub.api(repo), reply.to.handle if reply.to else ""
         login = to.removeprefix("github:") if to.startswith("github:") else None
         body = await asyncio.to_thread(
-            writing.comment,
-            effect.request.marker,
-            text,
-            may_ping=login,
-            link=effect.link,
+            writing.comment, effect.request.marker, text, may_ping=login, link=effect.link
         )
         if reply.anchor.isdecimal():
             async with unless_refused(404, 405, 422):  # The comment is gone, or the server cannot do this.

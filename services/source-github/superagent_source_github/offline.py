@@ -10,7 +10,7 @@ from superagent_source_github.hub import settings_in
 from superagent_source_github.messages import Message
 from superagent_source_github.payloads import CiNews, Happening, understand
 from superagent_source_github.revisions import Revision
-from superagent_source_github.shapes import Comment, InlineComment, PullRequest, Review
+from superagent_source_github.shapes import Comment, InlineComment, PullRequest, Review, goes_by
 
 
 def read_payload(config: Config, event: str | None, body: bytes) -> Draft | str:
@@ -63,11 +63,11 @@ def _message(thread: str, told: Happening, login: str) -> Message | str:
         return found or "The payload holds none of the review's words; its comments are read from the API."
     if told.action == "assigned":
         assigned = [told.assignee] if told.assignee else issue.assignees or ()
-        if not any(user and user.login.lower() == login for user in assigned):
+        if not any(goes_by(user, login) for user in assigned):
             return "It was assigned to someone other than the agent."
         return messages.assignment(thread, issue, event=0, by=told.sender, at=issue.updated_at)
     if told.action == "closed" and isinstance(issue, PullRequest):
-        ours = issue.user is not None and issue.user.login.lower() == login
+        ours = goes_by(issue.user, login)
         found = messages.ending(thread, issue, told.sender) if ours else None
         return found or "A pull request's end is a Trigger only if the agent wrote it or a Ticket follows it."
     return messages.opening(thread, issue)

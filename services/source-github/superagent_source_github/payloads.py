@@ -95,9 +95,9 @@ def understand(event: str | None, body: bytes) -> Happening | CiNews | str:
         content = parse_qs(body.decode(errors="replace")).get("payload", [""])[0]
     payload = shaped(parse_json(content, "The payload"), dict[str, Any], "The payload")
     action = shaped(payload.get("action") or "", str, "The payload's `action`")
-    event = (
-        "pull_request" if action == "reviewed" else (event or _event_of(payload)).strip().lower()
-    )  # Gitea's.
+    if action == "reviewed":  # Gitea sends a review under several events' names.
+        event = "pull_request"
+    event = (event or _event_of(payload)).strip().lower()
     if action not in _ACTIONS.get(event, ()):
         return f"The event {f'{event} {action}'.strip()[:100]!r} is not one that the agent reads."
 

@@ -12,7 +12,7 @@ from superagent_source_github.api import PAGE, RefusedError, unless_refused
 from superagent_source_github.hub import Hub, split_thread
 from superagent_source_github.messages import thread_of
 from superagent_source_github.reading import BODY_MAX
-from superagent_source_github.shapes import PullRequest
+from superagent_source_github.shapes import PullRequest, goes_by
 
 Go = Callable[[], Awaitable[None]]
 _WIP = "WIP: ", " (unfinished)"
@@ -98,18 +98,14 @@ class Proposal:
 
     async def _part(self, event: Event, room: int) -> str:
         footer = f"<sub>superagent log position {event.position}, hash {event.hash.hex()}</sub>"
-        if (
-            self._propose.closes
-            and self._propose.closes.startswith("github:")
-            and "#" in self._propose.closes
-        ):
-            repo, number = split_thread(self._propose.closes)
+        if (closes := self._propose.closes or "").startswith("github:") and "#" in closes:
+            repo, number = split_thread(closes)
             footer = f"Closes {'' if repo == self._api.repo else repo}#{number}\n\n{footer}"
         text = event.text.get("body", "")
         return await asyncio.to_thread(writing.pull_part, self._marker, text, footer=footer, room=room)
 
     def _is_ours(self, pull: PullRequest) -> bool:
-        return pull.user is not None and pull.user.login.lower() == self._hub.login
+        return goes_by(pull.user, self._hub.login)
 
     def _is_ours_to_change(self, pull: PullRequest) -> bool:
         return pull.state == "open" and self._is_ours(pull)

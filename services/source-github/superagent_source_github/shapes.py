@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 import msgspec
@@ -30,15 +31,24 @@ def shaped(value: object, shape: type[Shape], what: str) -> Shape:
         raise MalformedError(f"{what} is not as GitHub sends it: {error}.") from None
 
 
+def stamp(moment: datetime) -> str:
+    """As `since` takes it."""
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 class User(Value, frozen=True, kw_only=True):
     id: int
     login: str
     type: str = "User"
 
 
+def goes_by(user: User | None, login: str) -> bool:
+    """`login` is in lower case."""
+    return user is not None and user.login.lower() == login
+
+
 class Rights(Value, frozen=True, kw_only=True):
     push: bool = False
-    admin: bool = False
 
 
 class Repository(Value, frozen=True, kw_only=True):

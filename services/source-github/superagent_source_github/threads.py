@@ -17,6 +17,7 @@ from superagent_source_github.hub import Hub
 from superagent_source_github.messages import Message, Words
 from superagent_source_github.people import People
 from superagent_source_github.revisions import Logged, Revision
+from superagent_source_github.shapes import goes_by
 
 _SPOKEN = ("opened", "message", "review")
 
@@ -69,7 +70,7 @@ class _Reader:
         if assignment := await conversation.assignment(self._hub.login):
             found.append(assignment)
         if pull := conversation.pull:
-            ours = pull.user is not None and pull.user.login.lower() == self._hub.login
+            ours = goes_by(pull.user, self._hub.login)
             ending = messages.ending(self._thread, pull, conversation.issue.closed_by or news.closer)
             if ending and (ours or self._thread in self._hub.followed_pulls(self._api.repo)):
                 found.append(ending)

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import TypeVar
 
 from superagent_events.world import World
@@ -16,7 +16,7 @@ from superagent_source_github.ci import Ci
 from superagent_source_github.conversation import News
 from superagent_source_github.hub import Hub, repos_in, split_thread
 from superagent_source_github.people import People
-from superagent_source_github.shapes import Comment, InlineComment, Issue, Repository
+from superagent_source_github.shapes import Comment, InlineComment, Issue, Repository, stamp
 from superagent_source_github.threads import log_news
 
 Item = TypeVar("Item", bound=Issue | Comment)
@@ -106,9 +106,8 @@ async def _info(api: Api) -> PlaceInfo:
 
 async def _changed(api: Api, path: str, shape: type[Item], since: datetime, **query: str) -> list[Item]:
     """Newest first: then any change shows on the first page, and none slips between two pages."""
-    stamp = since.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     async with unless_refused(*([404] if shape is InlineComment else [])):  # Gitea has no such list.
-        return await api.every(path, shape, since=stamp, sort="updated", direction="desc", **query)
+        return await api.every(path, shape, since=stamp(since), sort="updated", direction="desc", **query)
     return []
 
 

@@ -50,10 +50,9 @@ def split_pull(body: str) -> tuple[str, str]:
     start = body.find("<!-- superagent:")
     if start < 0:
         return (f"{body}\n\n" if body else ""), ""
-    end = body.find(PART_END, start)
-    return body[:start], body[
-        end + len(PART_END) :
-    ] if end >= 0 else f"\n\n{body[start:].partition('-->')[2]}"
+    if (end := body.find(PART_END, start)) < 0:  # Somebody removed it, so all that follows may be theirs.
+        return body[:start], f"\n\n{body[start:].partition('-->')[2]}"
+    return body[:start], body[end + len(PART_END) :]
 
 
 def title(text: str, room: int = TITLE_MAX) -> str:

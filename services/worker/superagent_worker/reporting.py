@@ -170,11 +170,8 @@ class Reporting:
     def _describe(
         self, whole: Report, made: Change, evidence: list[Evidence], checks: tuple[Check, ...]
     ) -> dict[str, str]:
-        journal, mandate, mask = (
-            self._journal,
-            self._journal.ticket.mandate,
-            self._journal.runtime.secrets.mask,
-        )
+        journal = self._journal
+        mandate, mask = journal.ticket.mandate, journal.runtime.secrets.mask
         lines = [journal.notice("check", command=code(each.command), check=each.check) for each in evidence]
         summary = "\n".join(f"- {line}" for line in lines) or journal.notice("no_check")
         failures = [
