@@ -131,7 +131,7 @@ async def test_allowing_only_the_agent_itself_fails(tmp_path):
 @pytest.mark.parametrize(
     ("setup", "check", "subject", "fix"),
     [
-        ("touch made", "test -f made && test -f cart.py", "shop check", None),
+        ("touch made", "test -f made && test -f cart.py && test $GIT_LFS_SKIP_SMUDGE", "shop check", None),
         ("exit 3", "true", "shop setup", "Correct `setup`"),
         ("", "no-such-program", "shop check", "A program is missing"),
         ("", "no_proxy= NO_PROXY= git ls-remote http://{deaf}/x", "shop check", "It was refused 127.0.0.1"),

@@ -3,13 +3,16 @@
 import dataclasses
 import re
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
 from superagent_events.event import Draft
 from superagent_events.work import Answered, Closed, Compacted, HandedBack, Intervened, Ran, Released
+from superagent_runtime.settings import RepoSettings
 from superagent_sim.model import Failure, Reply, ToolCall, call
-from superagent_worker.doctor import check
+from superagent_worker.doctor import check, check_repo
+from superagent_worker.sandbox.port import SandboxError
 from tests.worker.desk import FIX, Gate, report, shell
 
 QUICK = "[worker]\nbackground_seconds = 0.2"
@@ -246,6 +249,17 @@ async def test_doctor_tries_the_model_and_the_sandbox(desk):
 
     assert await faults() == ["sandbox for shop"]
     assert await faults() == ["worker's model", "sandbox for shop"]
+
+
+async def test_doctor_leaves_a_repositorys_image_to_any_driver_that_runs_images():
+    async def start(label, *, image, env):
+        raise SandboxError(f"No node can pull {image}.")
+
+    cluster = SimpleNamespace(name="kubernetes", start=start)
+
+    finding = await check_repo(cluster, RepoSettings(name="acme/shop", image="acme/build"))
+
+    assert finding.detail == "No node can pull acme/build."
 
 
 async def test_a_nudge_reaches_the_model(desk):

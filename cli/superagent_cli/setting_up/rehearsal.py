@@ -19,7 +19,7 @@ from superagent_worker.jobs import exit_code_within
 from superagent_worker.repository import Base, Repository, read_base
 from superagent_worker.sandbox.choose import choose
 from superagent_worker.sandbox.port import KILLED, MB, Network, Sandbox, SandboxError
-from superagent_worker.sandboxes import authorship, must
+from superagent_worker.sandboxes import environment, must
 from superagent_worker.setups import chunks, guess_setup
 
 _OUTPUT_LINES = 15
@@ -56,7 +56,7 @@ async def _rehearse(
     config = installation.setup.config
     setup = guess_setup(base.names) if repo.setup is None else repo.setup
     driver = (await choose(settings_for(config.sandbox, "doctor", installation.own_servers()[0]))).driver
-    env, seconds = authorship(config, repo) | repo.env, 60 * config.worker.job_minutes
+    env, seconds = environment(config, repo), 60 * config.worker.job_minutes
     findings = []
     with tempfile.TemporaryFile() as files:
         network = Network(public=True, hosts=repo.hosts)

@@ -62,13 +62,13 @@ async def _sandboxes(config: Config) -> list[Finding]:
         choice = await choose(settings_for(config.sandbox, "doctor"))
     except (SandboxError, UserError) as error:
         return [Finding(subject="sandbox", detail="No sandbox can be started.", fix=str(error))]
-    own = [await _repo(choice.driver, repo) for repo in config.repos if repo.image or repo.env]
+    own = [await check_repo(choice.driver, repo) for repo in config.repos if repo.image or repo.env]
     return [Finding(subject="sandbox", detail=choice.reason), *own]
 
 
-async def _repo(driver: Driver, repo: RepoSettings) -> Finding:
+async def check_repo(driver: Driver, repo: RepoSettings) -> Finding:
     subject = f"sandbox for {repo.name}"
-    if repo.image and driver.name != "docker":
+    if repo.image and driver.name == "bubblewrap":
         detail = (
             f"{driver.name} cannot use the image {repo.image}, and lends this machine's programs instead."
         )

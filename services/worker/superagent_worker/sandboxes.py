@@ -34,6 +34,11 @@ def authorship(config: Config, repo: RepoSettings) -> dict[str, str]:
     }
 
 
+def environment(config: Config, repo: RepoSettings) -> dict[str, str]:
+    quiet = {"GIT_EDITOR": "true", "GIT_LFS_SKIP_SMUDGE": "1", "PYTHONUNBUFFERED": "1"}
+    return quiet | authorship(config, repo) | repo.env
+
+
 async def must(sandbox: Sandbox, script: str, stdin: Source = b"") -> bytes:
     result = await sandbox.run(script, stdin=stdin)
     if result.exit_code:
@@ -47,8 +52,7 @@ class Sandboxes:
     def __init__(self, journal: Journal, driver: Driver, cache: SetupCache, repo: RepoSettings) -> None:
         self._journal, self._driver, self._cache, self._repo = journal, driver, cache, repo
         self._hosts = tuple(host for host in journal.ticket.mandate.hosts if host in repo.hosts)
-        quiet = {"GIT_EDITOR": "true", "GIT_LFS_SKIP_SMUDGE": "1", "PYTHONUNBUFFERED": "1"}
-        self._env = quiet | authorship(journal.runtime.config, repo) | repo.env
+        self._env = environment(journal.runtime.config, repo)
         self._started: list[Sandbox] = []
         self._files: BinaryIO | None = None
         self.submodules: Sequence[Submodule] = ()
