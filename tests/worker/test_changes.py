@@ -134,6 +134,14 @@ async def test_a_change_over_a_limit_is_kept_and_can_be_narrowed(desk):
     assert (await desk.report(2)).facts.change.paths == ("shop.py",) and desk.pushed
 
 
+async def test_the_diff_that_people_approve_spells_out_invisible_characters(desk):
+    await desk.open()
+
+    result = await desk.run(call("write", path="roles.py", content="admin = 0  # \u202e1\r\n"), report())
+
+    assert "+admin = 0  # ‹U+202E›1\n" in result.text["diff"]
+
+
 async def test_a_configured_secret_is_never_proposed(desk):
     await desk.open()
     key, shaped = desk.model.key, "sk-" + "a" * 30

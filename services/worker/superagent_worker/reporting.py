@@ -12,7 +12,7 @@ from superagent_events.triggers import Trigger
 from superagent_events.work import Prompted, Ran, Reported
 from superagent_runtime.conversation import shorten
 from superagent_runtime.settings import RepoSettings
-from superagent_runtime.text import fenced
+from superagent_runtime.text import fenced, spelled_out
 from superagent_worker import change, publishing, scripts
 from superagent_worker.briefing import is_chat
 from superagent_worker.errors import HaltError, MistakeError
@@ -130,9 +130,9 @@ class Reporting:
         evidence = [] if breach else await gather_evidence(journal, workspace, measured, commands)
         checks = tuple(each.check for each in evidence)
         text |= self._describe(whole, measured.change, evidence, checks)
-        text["diff"] = shorten(
-            runtime.secrets.mask(measured.patch.decode(errors="replace")), _DIFF_CHARACTERS
-        )
+        # People approve a held push by this, and a Source drops invisible characters from what it posts.
+        diff = runtime.secrets.mask(measured.patch.decode(errors="replace")).replace("\r\n", "\n")
+        text["diff"] = shorten(spelled_out(diff), _DIFF_CHARACTERS)
         text = (
             {"message": "" if ticket.head else whole.title}
             | self._unsent()
