@@ -5,9 +5,12 @@ import fcntl
 import json
 import os
 import tempfile
+import uuid
+from dataclasses import replace
 from pathlib import Path
 from subprocess import PIPE
 
+import asyncpg
 import pytest
 
 from superagent_cli.audit.erase import carry_out
@@ -18,6 +21,7 @@ from superagent_events.decisions import Erased, Evaluated
 from superagent_events.event import Draft, pack
 from superagent_events.triggers import Attachment, Edit, Synced, Trigger
 from superagent_events.work import Ran
+from superagent_panel.projection.projector import progress
 from superagent_runtime.bus import EVENTS, INBOX
 from superagent_runtime.errors import UserError
 from superagent_sim.model import Model, call
@@ -123,6 +127,39 @@ async def test_revisions_attachments_strays_and_an_eval_under_way_all_go(rig):
     with pytest.raises(UserError, match="has no text"):
         await target_of(log, "1")
     await carry_out(runtime, await target_of(log, twin.id), "")
+    assert await is_gone(rig)
+
+
+async def indexed_by_a_panel_that_has_stopped(rig):
+    await rig.start("router", "panel")
+    said = await write(rig, SECRET, OTHER_ISSUE, MALLORY)
+
+    async def indexed(_):
+        return "panel.search" in await holding(rig.runtime)
+
+    await rig.until(lambda _: progress(rig.runtime.pool))
+    await rig.until(indexed)
+    await rig.stop("panel")
+    return said
+
+
+async def test_the_panels_search_terms_go_while_no_panel_runs(rig):
+    said = await indexed_by_a_panel_that_has_stopped(rig)
+
+    await carry_out(rig.runtime, await target_of(Database(rig.runtime.pool), said.id), "")
+
+    assert await holding(rig.runtime) == set()
+
+
+async def test_a_role_that_may_not_touch_the_panels_tables_leaves_them_to_the_panel(rig, database):
+    said, role = await indexed_by_a_panel_that_has_stopped(rig), f"r{uuid.uuid4().hex}"
+    await rig.runtime.pool.execute(f"CREATE ROLE {role}; GRANT SELECT ON events, blobs TO {role}")
+
+    async with asyncpg.create_pool(database, min_size=1, server_settings={"role": role}) as pool:
+        done = await carry_out(replace(rig.runtime, pool=pool), await target_of(Database(pool), said.id), "")
+
+    assert done.complete and await holding(rig.runtime) == {"panel.search"}
+    await rig.start("panel")
     assert await is_gone(rig)
 
 

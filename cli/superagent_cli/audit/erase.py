@@ -20,6 +20,7 @@ from superagent_events.entries import counted
 from superagent_events.event import Draft, Event
 from superagent_events.triggers import Trigger
 from superagent_events.world import World
+from superagent_panel.projection.projector import drop_terms
 from superagent_runtime.bus import HEARTBEAT_SECONDS, heartbeats
 from superagent_runtime.live import load_world
 from superagent_runtime.operator import operator_says
@@ -86,9 +87,7 @@ async def carry_out(runtime: Runtime, target: Target, reason: str) -> Erasure:
         done.complete = False
     done.outside, (done.elsewhere, strays) = _outside(plan), await elsewhere(log, target, plan)
     await _remove(runtime, done, [], strays, reason)
-    if await runtime.pool.fetchval("SELECT to_regclass('panel.search') IS NOT NULL"):
-        # The panel does this itself when it reads the erasure, but it may not be running.
-        await runtime.pool.execute("DELETE FROM panel.search WHERE id = ANY($1)", list(plan.copies.events))
+    await drop_terms(runtime.pool, list(plan.copies.events))
     return done
 
 

@@ -62,6 +62,12 @@ async def progress(pool: Pool) -> Progress | None:
     return None
 
 
+async def drop_terms(pool: Pool, erased: Sequence[str]) -> None:
+    """For `erase`, as no panel may be running. Where this role may not, the erasure's event sees to it."""
+    with contextlib.suppress(asyncpg.UndefinedTableError, asyncpg.InsufficientPrivilegeError):
+        await pool.execute(_ERASE, erased)
+
+
 async def keep_projecting(runtime: Runtime) -> NoReturn:
     async def leading(_: Lease) -> None:
         try:
