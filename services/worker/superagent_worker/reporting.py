@@ -132,7 +132,7 @@ class Reporting:
         text |= self._describe(whole, measured.change, evidence, checks)
         # People approve a held push by this, and a Source drops invisible characters from what it posts.
         diff = runtime.secrets.mask(measured.patch.decode(errors="replace")).replace("\r\n", "\n")
-        text["diff"] = shorten(spelled_out(diff), _DIFF_CHARACTERS)
+        text["diff"] = spelled_out(shorten(diff, _DIFF_CHARACTERS))
         text = (
             {"message": "" if ticket.head else whole.title}
             | self._unsent()
