@@ -10,6 +10,7 @@ import msgspec
 import pytest
 import typer.main
 from markdown_it import MarkdownIt
+from typer.testing import CliRunner
 
 from superagent_cli.main import app
 from superagent_runtime.config import parse, settings
@@ -143,6 +144,11 @@ def test_the_examples_in_help_are_accepted():
         for words in commands(MARKDOWN.parse("```sh\n" + "\n".join(examples) + "\n```")[0]):
             if words[:1] == ["superagent"]:
                 parse_arguments(words[1:])
+
+
+def test_help_starts_with_the_demo_and_cuts_no_summary_short():
+    listed = CliRunner().invoke(app, ["--help"], terminal_width=78).output.partition("Commands:")[2]
+    assert listed.split()[0] == "demo" and "..." not in listed
 
 
 def anchors(page):

@@ -3,13 +3,29 @@
 import sys
 
 import typer
+from typer.core import TyperGroup
 
 from superagent_cli.commands import auditing, benching, operating, running, setting_up
 from superagent_cli.manner import UNUSABLE, say
 from superagent_runtime.errors import UserError, first_of
 
+ORDER = (
+    *("demo", "init", "doctor", "up"),
+    *("ask", "status", "stop", "pause", "resume", "patch"),
+    *("why", "log", "verify", "replay", "erase"),
+    *("backup", "restore", "serve", "gate", "bench"),
+)
+"""As a newcomer needs them: starting, everyday verbs, the audit, and the rest."""
+
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: object) -> list[str]:
+        return sorted(self.commands, key=ORDER.index)
+
+
 app = typer.Typer(
     name="superagent",
+    cls=_Commands,
     help="An always-on coding teammate that your team hosts itself.",
     epilog="Start with `superagent demo`, which needs no account and no key.",
     no_args_is_help=True,

@@ -10,6 +10,8 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from superagent_runtime.text import one_line as one_line
+
 T = TypeVar("T")
 
 FAILED = 1
@@ -39,11 +41,6 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 def plain(text: str) -> str:
     """People's and models' text, with nothing in it that a terminal would obey."""
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
-
-
-def one_line(text: str, width: int = 100) -> str:
-    line = " ".join(text[: 4 * width].split())
-    return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
 def say(text: str = "", *, err: bool = False, **style: Any) -> None:

@@ -79,7 +79,10 @@ def why(
     state_dir: StateOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Tell who asked, what was decided and delivered, and the cost; or why a message was ignored."""
+    """Explain a Ticket, or what became of a message.
+
+    It tells who asked, what was decided and delivered, and the cost; or why the message was ignored.
+    """
     from superagent_cli.audit import why
     from superagent_cli.audit.export import open_archive
 
@@ -101,7 +104,7 @@ def verify(
     state_dir: StateOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Check that the log is whole, and that all work and every effect was authorized.
+    """Check that the log is whole, and all in it was authorized.
 
     Exits 1 and names the position if not. Only an anchor shows that the end was not cut off.
     """
@@ -137,7 +140,10 @@ def replay(
     state_dir: StateOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Show the state at a past moment, or try another Policy on the past. Logs and sends nothing."""
+    """Show a past state, or try another Policy on the past.
+
+    It logs and sends nothing.
+    """
     from superagent_cli.audit.moments import bound_in, position_at, position_before
     from superagent_cli.audit.replay import show_state
     from superagent_cli.audit.whatif import compare

@@ -77,7 +77,7 @@ def resume(config: ConfigOption = None, state_dir: StateOption = None) -> None:
 
 @app.command(epilog="Example: superagent patch T3 | git apply")
 def patch(ticket: TicketArgument, config: ConfigOption = None, state_dir: StateOption = None) -> None:
-    """Print the last change that a Ticket proposed, also one that was not pushed."""
+    """Print a Ticket's last change, pushed or not."""
     from superagent_cli import operator
     from superagent_cli.installation import located
 

@@ -65,7 +65,7 @@ def up(
 
 @app.command(epilog="Example: superagent serve worker --health 0.0.0.0:8080 --log-format json")
 def serve(
-    name: Service,
+    name: Annotated[Service, typer.Argument(help=f"One of {', '.join(Service)}.", metavar="NAME")],
     config: ConfigOption = None,
     state_dir: StateOption = None,
     health: Annotated[

@@ -82,9 +82,10 @@ def doctor(
     state_dir: StateOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Check the config, accounts, model and programs, and name each fix.
+    """Check the config, accounts, model and programs.
 
-    It makes one small call to each model, and writes nothing to GitHub or Feishu. Exits 1 on a failure.
+    It makes one small call to each model, and writes nothing to GitHub or Feishu. Each failure names its
+    fix, and it then exits 1.
     """
     from superagent_cli.setting_up import doctor
 
