@@ -492,3 +492,32 @@ def test_an_unread_continue_is_not_evaluated_as_a_request():
     desk.write(command="continue")
     desk.write(PULL, kind="merged", addressed="nobody")
     assert not desk.world.pending
+
+
+@pytest.mark.parametrize(
+    ("end", "words"),
+    [
+        (lambda desk: desk.write(OTHER_ISSUE, command="stop", tickets=("T1",)), "Stopped T1."),
+        (lambda desk: desk.report("dropped", message=""), "I have ended T1"),
+        (lambda desk: desk.set_policy(allowed=()), "I have stopped T1"),
+        (lambda desk: (desk.spend(100), desk.send(Released(assignment=1), ticket="T1")), "T1 has used up"),
+    ],
+)
+def test_whoever_was_promised_a_result_hears_once_that_none_will_come(end, words):
+    desk = Desk(limits=Limits(tokens=100), rules=(BUGS,), mode="auto")
+    desk.request()
+    desk.evaluate(desk.write(CHAT), action="attach", target="T1")
+    desk.evaluate(desk.write(OTHER_CHAT, addressed="nobody"), action="attach", target="T1")
+    desk.claim()
+    desk.deliver()
+    end(desk)
+    for thread in (ISSUE, CHAT):
+        assert [each[: len(words)] for each in desk.said(thread)[1:]] == [words]
+    assert desk.said(OTHER_CHAT) == []
+
+
+def test_a_stop_is_no_news_for_those_who_have_their_result():
+    desk = Desk()
+    desk.pull_request(CHAT)
+    desk.write(PULL, command="stop")
+    assert (len(desk.said(CHAT)), len(desk.said(PULL))) == (2, 1)

@@ -125,12 +125,14 @@ def tidy(scene: Scene, name: str) -> Drafts:
     ticket = world.tickets[name]
     if ticket.state == "queued" and (spent := exhausted(world, ticket)):
         yield from close(scene, ticket, "budget")
-        for asker in [] if unannounced(ticket) else concerned(ticket, ticket.owed + _heard(ticket.unread)):
+        askers = (*left_waiting(ticket), *_heard(ticket.unread))
+        for asker in [] if unannounced(ticket) else concerned(ticket, askers):
             yield scene.reply(asker, "budget", purpose="result", about=ticket, part=spent)
     ticket = world.tickets[name]
     if ticket.closed and not world.effects_of(name):
-        if ticket.closed.stopper:
-            yield scene.reply(ticket.closed.stopper, "stopped", purpose="result", about=ticket)
+        if stopper := ticket.closed.stopper:
+            for asker in _one_a_thread((*left_waiting(ticket), stopper)):
+                yield scene.reply(asker, "stopped", purpose="result", about=ticket)
         yield scene.draft(Settled(), ticket=name)
 
 
@@ -153,8 +155,22 @@ def concerned(ticket: Ticket, askers: Iterable[Heard], *, everyone: bool = False
     """
     follows = [each for each in ticket.subscriptions if each.asker]
     chosen = [each.asker for each in follows if everyone or (ticket.pull is None and each.role != "informed")]
-    threads = {heard.thread: heard for heard in (*chosen, *askers) if heard}
-    return list(threads.values()) or [ticket.origin]
+    return _one_a_thread((*chosen, *askers)) or [ticket.origin]
+
+
+def left_waiting(ticket: Ticket) -> list[Heard]:
+    """Who has been promised a result, and so must hear if the Ticket ends without one."""
+    promised = [
+        each.asker
+        for each in ticket.subscriptions
+        if ticket.pull is None and each.asker
+        if each.role != "informed" or each.asker.trigger.addressed == "agent"
+    ]
+    return [] if unannounced(ticket) else [*promised, *ticket.owed]
+
+
+def _one_a_thread(askers: Iterable[Heard | None]) -> list[Heard]:
+    return list({heard.thread: heard for heard in askers if heard}.values())
 
 
 def silent_too_long(world: World, now: datetime) -> list[Ticket]:

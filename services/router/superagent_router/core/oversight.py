@@ -6,7 +6,15 @@ from superagent_events.mandate import breach_of
 from superagent_events.ticket import Ticket
 from superagent_events.work import Input, Intervened
 from superagent_events.world import Pending, World
-from superagent_router.core.lifecycle import close, inform, tidy, unannounced, withdraw
+from superagent_router.core.lifecycle import (
+    close,
+    concerned,
+    inform,
+    left_waiting,
+    tidy,
+    unannounced,
+    withdraw,
+)
 from superagent_router.core.mandates import stands
 from superagent_router.core.reports import askers_of, refuse
 from superagent_router.core.scene import Drafts, Scene
@@ -22,8 +30,10 @@ def on_policy_changed(scene: Scene) -> Drafts:
             yield from _recheck_pushes(scene, ticket)
         else:
             yield from close(scene, ticket, "policy")
-            if not unannounced(ticket):
-                yield scene.reply(ticket.origin, "revoked", purpose="result", about=ticket)
+            for asker in (
+                [] if unannounced(ticket) else concerned(ticket, (ticket.origin, *left_waiting(ticket)))
+            ):
+                yield scene.reply(asker, "revoked", purpose="result", about=ticket)
         yield from tidy(scene, ticket.id)
 
 

@@ -11,7 +11,7 @@ from superagent_events.policy import Repo
 from superagent_events.ticket import Ticket
 from superagent_events.triggers import OPERATOR, Heard
 from superagent_events.work import ChangeRefused, Reported
-from superagent_router.core.lifecycle import close, concerned, tidy, unannounced
+from superagent_router.core.lifecycle import close, concerned, left_waiting, tidy, unannounced
 from superagent_router.core.notes import add_note
 from superagent_router.core.scene import Drafts, Scene
 
@@ -68,8 +68,12 @@ def _keep_notes(scene: Scene, ticket: Ticket) -> Drafts:
 def _tell(scene: Scene, ticket: Ticket, report: Reported) -> Drafts:
     message = scene.message.text.get("message", "").strip()
     yield from _answer_inline(scene, ticket, None)
-    if message or report.outcome in ("blocked", "failed"):
-        for asker in askers_of(ticket, everyone=ticket.pull is None and report.outcome == "ready"):
+    askers = askers_of(ticket, everyone=ticket.pull is None and report.outcome == "ready")
+    unmet = (
+        report.outcome == "dropped" and ticket.mandate.strength == "explicit" and ticket.outcome != "ready"
+    )
+    if message or unmet or report.outcome in ("blocked", "failed"):
+        for asker in concerned(ticket, (*left_waiting(ticket), *askers)) if unmet else askers:
             yield scene.reply(
                 asker,
                 "report",
