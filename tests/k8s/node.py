@@ -229,6 +229,8 @@ def outside():
         signal.signal(ending, signal.default_int_handler)
     try:
         return subprocess.call(command, env=environment)
+    except KeyboardInterrupt:
+        return 130
     finally:
         wait("the node's processes to end", lambda: remove_cgroups(folder.name), 60)
         shutil.rmtree(folder)

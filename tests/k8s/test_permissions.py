@@ -105,8 +105,8 @@ async def test_every_service_works_with_only_its_own_rights_and_secrets(
         await play(Stage(team.github, team.feishu, team.model, team.repo, team.chat), lambda *said: None)
         await rig.at_rest()
 
-        async def as_operator(*arguments):
-            environment = clean_environment(**secrets["panel-servers"])
+        async def as_operator(*arguments, user="panel"):
+            environment = clean_environment(**secrets[f"{user}-servers"])
             done = await superagent(*arguments, "--config", rig.config_path, env=environment)
             assert done.returncode == 0, done.stderr
 
@@ -115,7 +115,6 @@ async def test_every_service_works_with_only_its_own_rights_and_secrets(
         request = next(each for each in await rig.events(Trigger) if each.facts.addressed == "agent")
         await as_operator("erase", request.id, "--yes")
         assert (await rig.runtime.log.get(request.id)).erased
-        await as_operator("verify")
 
         async with httpx2.AsyncClient(base_url=f"http://{panel}", follow_redirects=True) as browser:
             await browser.get("/", params={"token": secrets["panel"]["SUPERAGENT_PANEL_TOKEN"]})
@@ -124,6 +123,7 @@ async def test_every_service_works_with_only_its_own_rights_and_secrets(
                 return "T1" in (await browser.get("/tickets")).text
 
             await rig.until(lists_the_ticket)
+        await as_operator("backup", tmp_path / "log.dump", user="router")
         cursors = await rig.runtime.pool.fetch("SELECT DISTINCT split_part(name, ':', 1) FROM cursors")
         assert {record[0] for record in cursors} >= {"feishu", "local"}  # GitHub's moves only after minutes.
 
@@ -235,6 +235,16 @@ async def test_each_role_writes_only_its_own_rows(pools):
     with pytest.raises(DENIED):
         name = hashlib.sha256(b"a change").hexdigest()
         await pools["source-feishu"].execute("INSERT INTO blobs (id, content) VALUES ($1, 'other')", name)
+
+
+async def test_rights_that_a_restore_dropped_come_back_with_the_next_router(pools):
+    await pools["router"].execute("REVOKE ALL ON events FROM superagent_worker")
+    with pytest.raises(DENIED):
+        await pools["worker"].execute("SELECT FROM events")
+
+    await migrate(pools["router"])
+
+    assert await roles_that_may(pools, lambda pool: pool.execute("SELECT FROM events")) == set(SERVICES)
 
 
 async def test_a_schema_of_the_panels_cannot_stand_in_for_the_log(pools):
