@@ -521,3 +521,12 @@ def test_a_stop_is_no_news_for_those_who_have_their_result():
     desk.pull_request(CHAT)
     desk.write(PULL, command="stop")
     assert (len(desk.said(CHAT)), len(desk.said(PULL))) == (2, 1)
+
+
+def test_a_follow_up_without_a_message_is_announced_where_its_commit_does_not_show():
+    desk = Desk()
+    desk.pull_request(CHAT)
+    desk.write(CHAT, addressed="nobody")
+    desk.write(PULL, addressed="nobody")
+    desk.report(proposed=change("c2", expected="c1"), message="")
+    assert (desk.said(CHAT)[2:], desk.said(PULL)) == (["T1 is done."], [])

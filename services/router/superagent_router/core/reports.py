@@ -109,8 +109,9 @@ def _deliver(scene: Scene, ticket: Ticket, report: Reported, change: Change) -> 
         yield scene.reply(asker, "held", once=ticket.reports, purpose="result", about=ticket, values=values)
     yield from _answer_inline(scene, ticket, last.id)
     first, message = ticket.pull is None, text.get("message", "").strip()
-    # Nobody asked for the repair of red CI, and the new commit shows it.
-    for asker in askers_of(ticket, everyone=first) if first or (ticket.owed and message) else []:
+    # Nobody asked for the repair of red CI. On the pull request, the new commit speaks for itself.
+    askers = askers_of(ticket, everyone=first) if first or ticket.owed else []
+    for asker in [each for each in askers if first or message or each.thread != ticket.pull_thread]:
         yield scene.reply(
             asker,
             "delivered",
