@@ -530,3 +530,23 @@ def test_a_follow_up_without_a_message_is_announced_where_its_commit_does_not_sh
     desk.write(PULL, addressed="nobody")
     desk.report(proposed=change("c2", expected="c1"), message="")
     assert (desk.said(CHAT)[2:], desk.said(PULL)) == (["T1 is done."], [])
+
+
+def test_an_answered_ticket_closes_though_a_remark_crossed_its_answer():
+    desk = Desk()
+    desk.request()
+    desk.report(message="It is cached.")
+    desk.write(addressed="nobody", body="No hurry.")
+    desk.deliver()
+    desk.report(message="")
+    assert desk.ticket().closed.reason == "answered"
+
+
+def test_silence_after_a_question_leaves_the_ticket_open_for_the_answer():
+    desk = Desk()
+    desk.request()
+    desk.report("question")
+    desk.deliver()
+    desk.write(addressed="nobody", body="I will find out.")
+    desk.report(message="")
+    assert desk.ticket().state == "waiting"

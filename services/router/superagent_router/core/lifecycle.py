@@ -114,6 +114,14 @@ def close(scene: Scene, ticket: Ticket, reason: ClosedBecause, *, stopper: Heard
                 )
 
 
+def close_if_finished(scene: Scene, name: str) -> Drafts:
+    """For a Ticket whose result has gone out. One with a pull request goes on following that."""
+    ticket = scene.world.tickets[name]
+    finished = ticket.state == "waiting" and ticket.outcome == "ready" and ticket.pull is None
+    if finished and not scene.world.effects_of(name):
+        yield from close(scene, ticket, "delivered" if ticket.head else "answered")
+
+
 def _taken_by_another(world: World, trigger: str) -> bool:
     inputs = (news.id for ticket in world.open_tickets() for news in ticket.unread + ticket.read)
     return trigger in world.pending or trigger in inputs

@@ -1,10 +1,9 @@
 """What follows once an effect is delivered, has failed or is cancelled."""
 
 from superagent_events.effects import Receipt, Reply
-from superagent_events.ticket import Ticket
 from superagent_events.work import Input, Subscription
-from superagent_events.world import Effect, World
-from superagent_router.core.lifecycle import close, dependents, inform, subscribe, tidy, withdraw
+from superagent_events.world import Effect
+from superagent_router.core.lifecycle import close_if_finished, dependents, inform, subscribe, tidy, withdraw
 from superagent_router.core.reports import askers_of
 from superagent_router.core.scene import Drafts, Scene
 
@@ -31,12 +30,7 @@ def on_receipt(scene: Scene, effect: Effect, receipt: Receipt) -> Drafts:
             yield scene.reply(
                 asker, "undelivered", once=ticket.reports, purpose="result", about=ticket, error=error
             )
-    elif isinstance(action, Reply) and action.purpose == "result" and _nothing_to_follow(world, ticket):
-        yield from close(scene, ticket, "delivered" if ticket.head else "answered")
+    elif isinstance(action, Reply) and action.purpose == "result":
+        yield from close_if_finished(scene, ticket.id)
     if ticket.id in world.tickets:
         yield from tidy(scene, ticket.id)
-
-
-def _nothing_to_follow(world: World, ticket: Ticket) -> bool:
-    finished = ticket.state == "waiting" and ticket.outcome == "ready" and ticket.pull is None
-    return finished and not world.effects_of(ticket.id)

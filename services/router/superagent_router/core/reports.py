@@ -11,7 +11,14 @@ from superagent_events.policy import Repo
 from superagent_events.ticket import Ticket
 from superagent_events.triggers import OPERATOR, Heard
 from superagent_events.work import ChangeRefused, Reported
-from superagent_router.core.lifecycle import close, concerned, left_waiting, tidy, unannounced
+from superagent_router.core.lifecycle import (
+    close,
+    close_if_finished,
+    concerned,
+    left_waiting,
+    tidy,
+    unannounced,
+)
 from superagent_router.core.notes import add_note
 from superagent_router.core.scene import Drafts, Scene
 
@@ -32,6 +39,8 @@ def on_report(scene: Scene, ticket: Ticket, report: Reported) -> Drafts:
         yield from _deliver(scene, ticket, report, change) if change else _tell(scene, ticket, report)
         if report.outcome == "dropped":
             yield from close(scene, scene.world.tickets[ticket.id], "dropped")
+        elif ticket.outcome == "ready":  # It may have had nothing to add, and then no receipt follows.
+            yield from close_if_finished(scene, ticket.id)
     yield from tidy(scene, ticket.id)
 
 
