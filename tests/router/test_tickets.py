@@ -550,3 +550,16 @@ def test_silence_after_a_question_leaves_the_ticket_open_for_the_answer():
     desk.write(addressed="nobody", body="I will find out.")
     desk.report(message="")
     assert desk.ticket().state == "waiting"
+
+
+def test_an_instruction_that_crosses_the_report_takes_the_held_commit_back():
+    desk = Desk(public=True)
+    desk.evaluate(desk.write(), outsider=True)
+    desk.claim()
+    desk.write(addressed="nobody", body="Leave the tests alone.")
+    desk.report(proposed=change())
+    assert len(desk.said()) == 1
+    assert desk.world.claimable(desk.ticket(), desk.now)
+
+    desk.report(proposed=change("c2"))
+    assert "push exactly c2" in desk.said()[-1]

@@ -18,6 +18,7 @@ from superagent_router.core.lifecycle import (
     left_waiting,
     tidy,
     unannounced,
+    withdraw,
 )
 from superagent_router.core.notes import add_note
 from superagent_router.core.scene import Drafts, Scene
@@ -105,6 +106,9 @@ def _deliver(scene: Scene, ticket: Ticket, report: Reported, change: Change) -> 
     marker = fingerprint(ticket.key, change.commit)
     last = scene.draft(Requested(place=repo.place, action=push, marker=marker, held=held), ticket=ticket.id)
     yield last
+    if held and world.tickets[ticket.id].unread:  # As for news that comes a moment later.
+        yield from withdraw(scene, [world.effects[last.id]])
+        return
     if proposal := _proposal(ticket, repo, draft=not verified(report.checks)):
         request = Requested(place=repo.place, action=proposal, marker=fingerprint(marker), after=last.id)
         last = scene.draft(
