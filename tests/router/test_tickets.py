@@ -563,3 +563,32 @@ def test_an_instruction_that_crosses_the_report_takes_the_held_commit_back():
 
     desk.report(proposed=change("c2"))
     assert "push exactly c2" in desk.said()[-1]
+
+
+def two_tickets_on_one_thread():
+    desk = Desk()
+    first, second = desk.write(CHAT), desk.write(CHAT)
+    desk.evaluate(first)
+    desk.evaluate(second)
+    message = desk.write(CHAT)
+    desk.claim("T1")
+    desk.claim("T2")
+    desk.send(HandedBack(assignment=1, input=message), ticket="T1")
+    return desk, message
+
+
+def test_what_two_tickets_hand_back_is_taken_up_once():
+    desk, message = two_tickets_on_one_thread()
+    desk.evaluate(message)
+    desk.send(HandedBack(assignment=1, input=message), ticket="T2")
+    assert not desk.world.pending
+
+
+@pytest.mark.parametrize("answered", [False, True])
+def test_a_message_is_not_attached_to_a_ticket_that_already_has_it(answered):
+    desk, message = two_tickets_on_one_thread()
+    if answered:
+        desk.report(proposed=change(), name="T2")
+    before = desk.said(CHAT)
+    desk.evaluate(message, action="attach", target="T2")
+    assert (desk.said(CHAT), desk.ticket("T2").unread, desk.world.pending) == (before, (), {})

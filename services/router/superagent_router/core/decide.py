@@ -21,6 +21,7 @@ from superagent_events.policy import PolicyChanged
 from superagent_events.ticket import Ticket
 from superagent_events.triggers import OPERATOR, Behind, Heard, Pinned, Synced, Trigger, source_of
 from superagent_events.work import Assigned, Closed, HandedBack, Intervened, Released, Reported, Step
+from superagent_events.world import World
 from superagent_router.core.intake import on_trigger
 from superagent_router.core.lifecycle import close, silent_too_long, tidy
 from superagent_router.core.oversight import on_intervened, on_policy_changed, on_released
@@ -100,7 +101,7 @@ def _after(scene: Scene, facts: Facts, ticket: Ticket | None) -> Drafts:
             yield from on_released(scene, ticket.id)
         case Intervened() if ticket:
             yield from on_intervened(scene, ticket, facts)
-        case HandedBack(input=name) if ticket:
+        case HandedBack(input=name) if ticket and not _taken_up(world, name):
             heard = next(each.heard for each in ticket.read if each.id == name and each.heard)
             judgement = Judgement("explicit", f"{ticket.id} handed it back, as outside its scope.")
             if not world.allows(asker_of(heard.trigger), heard.trigger.place):
@@ -131,11 +132,19 @@ def _objection(scene: Scene, ticket: Ticket | None) -> str | None:
             if name not in world.effects or world.effects[name].ticket != scene.message.ticket:
                 return "No such effect is waiting for a receipt."
         case Reconsider(heard=heard):
-            if heard.id in world.pending or any(heard.id in t.mandate.triggers for t in world.open_tickets()):
+            if heard.id in world.pending or _taken_up(world, heard.id):
                 return "It is already being evaluated or worked on."
         case Closed() if ticket not in silent_too_long(world, scene.now):
             return "The Ticket has not been silent for a month."
     return None
+
+
+def _taken_up(world: World, trigger: str) -> bool:
+    """It waits for a Decision as a request, or is the ground of an open Ticket."""
+    pending = world.pending.get(trigger)
+    return bool(pending and pending.explicit) or any(
+        trigger in each.mandate.triggers for each in world.open_tickets()
+    )
 
 
 def _refusal(message: Draft, reason: str) -> Draft:

@@ -207,6 +207,9 @@ def _accept(
 
 def _attach(scene: Scene, basis: Sequence[Pending], ticket: Ticket) -> Drafts:
     """Words reach the Ticket only from its own audience, or from its repository, which that audience sees."""
+    has = {each.id for each in ticket.unread} | {each.id for each in ticket.owed + ticket.answered}
+    if not (basis := [each for each in basis if each.heard.id not in has]):
+        return  # It went to several Tickets, and another one handed it back.
     heard, explicit = basis[0].heard, basis[0].explicit
     place = heard.trigger.place
     instructs = explicit and may_instruct(scene.world, place, ticket.mandate.place)
