@@ -224,3 +224,20 @@ def test_what_an_allowed_person_adds_before_the_decision_reaches_the_ticket(acti
 
     assert [each.id for each in desk.ticket().unread if each.id != asked] == [added]
     assert desk.verdict(added).route == "pass-through"
+
+
+@pytest.mark.parametrize(
+    ("avoid", "path"),
+    [
+        ("./db", "db/1.sql"),
+        ("app/[id]", "app/[id]/page.tsx"),
+        ("app/[user-id]/", "app/[user-id]/page.tsx"),
+        ("db\\", "db/1.sql"),
+        ("*.lock", "web/yarn.lock"),
+    ],
+)
+def test_a_path_that_was_ruled_out_is_protected_however_it_is_spelled(avoid, path):
+    desk = Desk()
+    desk.evaluate(desk.write(), avoid=(avoid,))
+    desk.report(proposed=change(paths=(path, "cart.py")))
+    assert f"it touches `{path}`, which" in desk.said()[-1]

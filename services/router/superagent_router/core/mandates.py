@@ -1,5 +1,6 @@
 """Granting a Mandate, and asking whether today's Policy still stands behind one."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -12,6 +13,9 @@ from superagent_events.ticket import Ticket
 from superagent_events.triggers import Heard, Pull
 from superagent_events.work import Opened
 from superagent_events.world import World
+
+AVOIDED_MAX_CHARACTERS = 290
+"""So that it is still a Name when escaped."""
 
 
 def grant(
@@ -46,7 +50,7 @@ def grant(
         start=start,
         branch=branch if change_code else None,
         hosts=repo.hosts,
-        limits=replace(limits, protected=limits.protected + avoid),
+        limits=replace(limits, protected=limits.protected + tuple(map(_pattern_for, avoid))),
         quiet=bool(rule and rule.quiet),
     )
     return Opened(
@@ -56,6 +60,14 @@ def grant(
         pull=origin.trigger.url.partition("#")[0] if adopted and change_code else None,
         outsider=outsider or bool(start and start.fork),
     )
+
+
+def _pattern_for(path: str) -> str:
+    """The gitignore pattern for a path as people write it, in which only `*` and `?` are wild."""
+    path = re.sub(r"^\./", "/", path.strip().replace("\\", "/"))
+    if len(path) > AVOIDED_MAX_CHARACTERS:
+        path = f"{path[:AVOIDED_MAX_CHARACTERS]}*"
+    return re.sub(r"[\[\]]|^[#!]", r"\\\g<0>", path)
 
 
 def _may_add_to(world: World, repo: Repo, pull: Pull, origin: Heard) -> bool:
