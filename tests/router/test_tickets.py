@@ -592,3 +592,13 @@ def test_a_message_is_not_attached_to_a_ticket_that_already_has_it(answered):
     before = desk.said(CHAT)
     desk.evaluate(message, action="attach", target="T2")
     assert (desk.said(CHAT), desk.ticket("T2").unread, desk.world.pending) == (before, (), {})
+
+
+def test_what_a_bot_led_to_is_told_in_the_askers_language():
+    desk = Desk()
+    desk.request(language="zh")
+    desk.report(proposed=change())
+    desk.deliver()
+    desk.write(PULL, LINTER, kind="review", addressed="nobody")
+    desk.report("failed", message="")
+    assert desk.said(PULL)[0].startswith("T1 失败了")

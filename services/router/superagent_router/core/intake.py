@@ -109,10 +109,7 @@ def _wake_for_a_round(scene: Scene, ticket: Ticket, news: Input) -> Drafts:
     if ticket.rounds < rounds:
         yield from inform(scene, ticket, news)
     elif news.kind == "ci" and news.heard:
-        language = ticket.origin.trigger.language
-        yield scene.reply(
-            news.heard, "ci_red", once=ticket.head, about=ticket, language=language, rounds=rounds
-        )
+        yield scene.reply(news.heard, "ci_red", once=ticket.head, about=ticket, rounds=rounds)
 
 
 def _end_with_pull(scene: Scene, ticket: Ticket, heard: Heard) -> Drafts:

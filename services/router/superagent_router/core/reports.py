@@ -2,8 +2,6 @@
 
 import re
 
-from msgspec.structs import replace
-
 from superagent_events.base import fingerprint
 from superagent_events.effects import Propose, Push, Requested
 from superagent_events.mandate import Breach, Change, breach_of, proven, verified
@@ -56,10 +54,7 @@ def refuse(scene: Scene, ticket: Ticket, breach: Breach) -> Drafts:
 def askers_of(ticket: Ticket, *, everyone: bool = False) -> list[Heard]:
     """Trouble that CI led to is told where CI reported it, and the chat is spared."""
     by_ci = [news.heard for news in ticket.read if news.heard and news.kind == "ci"]
-    language = ticket.origin.trigger.language
-    askers = ticket.owed or [
-        replace(each, trigger=replace(each.trigger, language=language)) for each in by_ci
-    ]
+    askers = ticket.owed or by_ci
     if any(
         asker.trigger.place == OPERATOR for asker in askers
     ):  # The operator spoke for whoever first asked.

@@ -11,7 +11,7 @@ from superagent_events.effects import Reply, Requested
 from superagent_events.event import Draft
 from superagent_events.gate import Judgement, asker_of
 from superagent_events.ticket import Ticket
-from superagent_events.triggers import Heard, Language, source_of
+from superagent_events.triggers import Heard, source_of
 from superagent_events.world import World
 
 Drafts = Iterator[Draft]
@@ -71,10 +71,9 @@ class Scene:
         about: Ticket | None = None,
         after: str | None = None,
         anchor: str | None = None,
-        language: Language | None = None,
         **values: object,
     ) -> Draft:
-        """One of the notices, in the asker's language.
+        """One of the notices, in the asker's language, or the Ticket's if that is no person.
 
         Replies with the same Thread, notice, Ticket and `once` share a marker, so people see only one.
         """
@@ -87,7 +86,8 @@ class Scene:
         marker = fingerprint(to.thread, notice, about.key if about else to.id, once)
         if purpose == "result":  # A restored Router reads from this whom it has answered.
             marker = f"{fingerprint(to.id)}-{marker}"
-        body = self.wording(f"notices.{language or to.trigger.language}/{notice}", ticket=about, **values)
+        reader = about.origin if about and asker.kind != "person" else to
+        body = self.wording(f"notices.{reader.trigger.language}/{notice}", ticket=about, **values)
         request = Requested(place=to.trigger.place, action=action, marker=marker, after=after)
         owner = about.id if about and about.id in self.world.tickets else None
         return self.draft(request, {"body": body}, thread=to.thread, ticket=owner)
