@@ -8,6 +8,7 @@ from superagent_events.effects import Propose, Push, Requested
 from superagent_events.mandate import Check
 from superagent_events.policy import Daily, Limits, Repo
 from superagent_events.triggers import Synced
+from superagent_events.words import command_in, tickets_in
 from superagent_events.work import Assigned, Closed, HandedBack, Intervened, Released
 from tests.router.desk import (
     BUGS,
@@ -602,3 +603,15 @@ def test_what_a_bot_led_to_is_told_in_the_askers_language():
     desk.write(PULL, LINTER, kind="review", addressed="nobody")
     desk.report("failed", message="")
     assert desk.said(PULL)[0].startswith("T1 失败了")
+
+
+def test_the_advice_after_a_spent_budget_works_beside_another_ticket():
+    desk = Desk(limits=Limits(tokens=100))
+    for asked in (desk.write(), desk.write()):
+        desk.evaluate(asked)
+    desk.claim()
+    desk.spend(100)
+    desk.send(Released(assignment=1), ticket="T1")
+    advice = desk.said()[-1].split("`")[1]
+    desk.write(command=command_in(advice), tickets=tickets_in(advice))
+    assert [each.predecessor for each in desk.world.open_tickets()] == [None, "T1"]
