@@ -615,3 +615,12 @@ def test_the_advice_after_a_spent_budget_works_beside_another_ticket():
     advice = desk.said()[-1].split("`")[1]
     desk.write(command=command_in(advice), tickets=tickets_in(advice))
     assert [each.predecessor for each in desk.world.open_tickets()] == [None, "T1"]
+
+
+@pytest.mark.parametrize("dropped", [False, True])
+def test_status_on_its_own_thread_does_not_reveal_quiet_work(dropped):
+    desk = quiet()
+    if dropped:
+        desk.report("failed")
+    desk.write(command="status")
+    assert desk.said() == ["I have no such work here."]

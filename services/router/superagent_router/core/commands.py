@@ -83,10 +83,8 @@ def stop(scene: Scene, heard: Heard, ticket: Ticket) -> Drafts:
 
 def _tell(scene: Scene, heard: Heard, tickets: list[Ticket], once: str | None = None) -> Drafts:
     world, trigger = scene.world, heard.trigger
-    if trigger.command == "status" and not tickets and not trigger.tickets:
-        tickets = [
-            each for each in world.open_tickets() if may_see(world, heard, each) and not unannounced(each)
-        ]
+    if trigger.command == "status" and not trigger.tickets:
+        tickets = _heard_of(tickets) or _heard_of(t for t in world.open_tickets() if may_see(world, heard, t))
     rows = [
         {
             "ticket": each,
@@ -103,6 +101,11 @@ def _tell(scene: Scene, heard: Heard, tickets: list[Ticket], once: str | None = 
     yield scene.reply(
         heard, notice, once=once, purpose="result", rows=rows, more=len(tickets) - len(rows), waiting=waiting
     )
+
+
+def _heard_of(tickets: Iterable[Ticket]) -> list[Ticket]:
+    """Quiet work that was dropped has reported, but never pushed."""
+    return [t for t in tickets if not (unannounced(t) or (t.mandate.quiet and t.closed and not t.head))]
 
 
 def _continue(scene: Scene, heard: Heard, ticket: Ticket) -> Drafts:
