@@ -73,7 +73,7 @@ class Listing:
         end = (await log.head())[0] if self.until is None else await position_at(log, self.until)
         if self._printed is None:
             self._printed = await self._start(log, end)
-        async for record in log.records(after=self._printed, **self._filters(end)):
+        async for record in log.records(**self._filters(end) | Filters(after=self._printed)):
             say_json(line_of(record)) if self.as_json else _say_line(record)
             self._printed = record.claims["position"]
         self._printed = max(end, self._printed)
