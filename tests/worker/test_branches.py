@@ -223,7 +223,7 @@ async def test_a_fork_that_touches_a_protected_path_is_not_pushed(desk, forge):
 
 async def test_a_persons_own_pull_request_gets_the_commit_whatever_its_branch_is_called(desk, forge):
     repo = await forge()
-    pull = repo.open_pull("alice", "Docs", files={"README.md": "mine\n" * 3000}, branch="修正/#1,@a(b)")
+    pull = repo.open_pull("alice", "Docs", files={"README.md": "mine\n" * 3000}, branch="修正/#1,@a(b){c}]")
     before = pull.head_sha
 
     desk.play(FIX, report())
