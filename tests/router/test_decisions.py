@@ -15,6 +15,7 @@ from tests.router.desk import (
     OTHER_CHAT,
     OTHER_ISSUE,
     PULL,
+    START,
     Desk,
     change,
     pull,
@@ -241,3 +242,11 @@ def test_a_path_that_was_ruled_out_is_protected_however_it_is_spelled(avoid, pat
     desk.evaluate(desk.write(), avoid=(avoid,))
     desk.report(proposed=change(paths=(path, "cart.py")))
     assert f"it touches `{path}`, which" in desk.said()[-1]
+
+
+def test_an_old_message_that_is_logged_as_context_is_no_addition_to_a_request():
+    desk = Desk()
+    asked = desk.write()
+    desk.write(addressed="nobody", written_at=START)
+    desk.evaluate(asked)
+    assert not desk.ticket().unread

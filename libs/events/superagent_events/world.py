@@ -250,7 +250,8 @@ def _evolve_work(world: World, event: Event) -> None:
 
 def _keep_remark(world: World, remark: Heard) -> None:
     for name, each in world.pending.items():
-        if each.explicit and each.heard.thread == remark.thread:
+        here = each.explicit and each.heard.thread == remark.thread
+        if here and each.heard.trigger.written_at <= remark.trigger.written_at:
             world.pending[name] = replace(each, remarks=(*each.remarks, remark)[-REMARKS_MAX:])
 
 
