@@ -19,7 +19,7 @@ import asyncpg
 
 from superagent_cli.programs import find, find_postgres
 from superagent_runtime.errors import UserError
-from superagent_runtime.tasks import complain
+from superagent_runtime.tasks import complain, tick
 
 START_MAX_SECONDS = 120
 
@@ -72,7 +72,7 @@ class Daemon:
 
     async def keep_running(self, hold: Sequence[int] = ()) -> NoReturn:
         while True:
-            await asyncio.sleep(1)
+            await tick(1)
             if self.process is None or self.process.poll() is not None:
                 complain(self.name, UserError("it has stopped, and is being started again"))
                 await self.stop()

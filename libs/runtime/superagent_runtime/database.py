@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import asyncpg
 
-from superagent_runtime.tasks import together
+from superagent_runtime.tasks import tick, together
 
 if TYPE_CHECKING:
     Pool: TypeAlias = asyncpg.Pool[asyncpg.Record]
@@ -56,7 +56,7 @@ class Lease:
 
     async def renew(self) -> NoReturn:
         while True:
-            await asyncio.sleep(1)
+            await tick(1)
             await self.check()
 
 

@@ -28,7 +28,7 @@ from superagent_runtime.prompts import Prompts
 from superagent_runtime.secrets import Secrets
 from superagent_runtime.settings import Config
 from superagent_runtime.store import Blobs, Cursors, Snapshots
-from superagent_runtime.tasks import OUTAGES, cancel, forever, together
+from superagent_runtime.tasks import OUTAGES, cancel, forever, tick, together
 from superagent_runtime.telemetry import Gauge
 
 logger = logging.getLogger("superagent")
@@ -151,7 +151,7 @@ class Runtime:
             if self.bus.is_connected:
                 with contextlib.suppress(*OUTAGES):
                     await self.bus.publish(HEARTBEAT_SUBJECT, msgspec.json.encode(beat))
-            await asyncio.sleep(HEARTBEAT_SECONDS)
+            await tick(HEARTBEAT_SECONDS)
 
 
 def fresh_id(kind: str) -> str:

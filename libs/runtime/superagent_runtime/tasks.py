@@ -78,6 +78,11 @@ async def cancel(*tasks: asyncio.Task[Any]) -> None:
     await ended
 
 
+async def tick(seconds: float) -> None:
+    """Until the clock's next multiple of `seconds`, so that a process's chores share their waking up."""
+    await asyncio.sleep(seconds - time.monotonic() % seconds)
+
+
 async def wait_for(event: asyncio.Event, seconds: float | None) -> None:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):

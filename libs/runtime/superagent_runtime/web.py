@@ -12,6 +12,15 @@ from superagent_runtime.errors import UserError
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.ending = asyncio.Event()
+
+    async def main_loop(self) -> None:
+        """Uvicorn's own wakes ten times a second, to look at a flag and to set the Date header."""
+        await self.on_tick(0)
+        await self.ending.wait()
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # Signals belong to the process, which may run other services too.
@@ -32,14 +41,14 @@ def bind(address: str, setting: str) -> socket.socket:
 async def serve_http(app: FastAPI, listener: socket.socket) -> None:
     """Until cancelled."""
     config = uvicorn.Config(
-        app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=1
+        app, log_config=None, access_log=False, lifespan="off", date_header=False, timeout_graceful_shutdown=1
     )
     server = _Server(config)
     serving = asyncio.create_task(server.serve([listener]))
     try:
         await asyncio.shield(serving)
     finally:
-        server.should_exit = True
+        server.ending.set()
         await serving
 
 

@@ -25,7 +25,7 @@ from superagent_runtime.live import load_world
 from superagent_runtime.model import Model
 from superagent_runtime.runtime import Runtime, fresh_id
 from superagent_runtime.store import RESTORED
-from superagent_runtime.tasks import forever, together
+from superagent_runtime.tasks import forever, tick, together
 
 
 async def run(runtime: Runtime) -> None:
@@ -80,7 +80,7 @@ async def _consume(runtime: Runtime, streams: Streams, writer: Writer) -> NoRetu
 
 async def _keep_house(runtime: Runtime, writer: Writer) -> NoReturn:
     while True:
-        await asyncio.sleep(0.5)
+        await tick(0.5)
         silent = [
             Arrival(Draft(id=fresh_id("silence"), facts=Closed(reason="silence"), ticket=ticket.id))
             for ticket in silent_too_long(writer.world, datetime.now(UTC))

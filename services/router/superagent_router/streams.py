@@ -15,7 +15,7 @@ from nats.js.errors import NotFoundError
 from superagent_events.event import Row
 from superagent_runtime.bus import EVENTS, EVENTS_SUBJECT, INBOX, INBOX_SUBJECT, MESSAGE_MAX_BYTES
 from superagent_runtime.database import Lease
-from superagent_runtime.tasks import complain
+from superagent_runtime.tasks import complain, tick
 
 BATCH_MAX = 500
 _CONSUMER = "router"
@@ -54,7 +54,7 @@ class Streams:
                 await self.mend()
             except (nats.errors.Error, TimeoutError) as error:
                 complain("JetStream", error)
-            await asyncio.sleep(1)
+            await tick(1)
 
     async def mend(self) -> None:
         jetstream = self._bus.jetstream(timeout=2)

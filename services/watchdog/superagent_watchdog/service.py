@@ -1,6 +1,5 @@
 """Wires the Watchdog together. One instance leads; the others stand by."""
 
-import asyncio
 import contextlib
 import time
 from typing import NoReturn
@@ -9,7 +8,7 @@ from superagent_runtime.bus import Heartbeat, heartbeats
 from superagent_runtime.database import Lease, lead
 from superagent_runtime.model import Model
 from superagent_runtime.runtime import Runtime
-from superagent_runtime.tasks import Crew, forever, together
+from superagent_runtime.tasks import Crew, forever, tick, together
 from superagent_watchdog import projection
 from superagent_watchdog.alarms import Alarms
 from superagent_watchdog.hearing import TICK_SECONDS, Hearing
@@ -37,6 +36,6 @@ async def _watch(runtime: Runtime, model: Model, trails: Trails) -> NoReturn:
     async with heartbeats(runtime.bus, hear), Crew[str]() as verdicts, Crew[str]() as alerts:
         patrol, alarms = Patrol(runtime, model, trails, verdicts), Alarms(runtime, trails, alerts)
         while True:
-            await asyncio.sleep(TICK_SECONDS)
+            await tick(TICK_SECONDS)
             patrol.look(hearing)
             alarms.look(hearing)
