@@ -5,7 +5,10 @@ import contextlib
 import fcntl
 import os
 import signal
+import time
+import weakref
 from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from superagent_events.base import Value, fingerprint
@@ -87,6 +90,17 @@ def _environment(remote: Remote | None) -> dict[str, str]:
     return env | {"GIT_CONFIG_COUNT": str(len(settings))}
 
 
+@dataclass
+class _Queue:
+    """The callers in this process that want the same fetch."""
+
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    fresh_as_of: float = float("-inf")
+
+
+_QUEUES = weakref.WeakValueDictionary[tuple[object, ...], _Queue]()
+
+
 class Mirror:
     """A bare copy of a repository's branches. It is a cache, and safe for several processes to share."""
 
@@ -94,7 +108,18 @@ class Mirror:
         self.path = folder / f"{repo.replace('/', '_')[:60]}-{fingerprint(repo)}.git"
 
     async def fetch(self, remote: Remote, *refs: str) -> None:
-        """Every branch and tag, and any further refs, under their own names."""
+        """Every branch and tag, and any further refs, under their own names.
+
+        A fetch serves all who asked before it began, so a crowd of Tickets costs two.
+        """
+        asked, queue = time.monotonic(), _QUEUES.setdefault((self.path, remote, refs), _Queue())
+        async with queue.turn:
+            if queue.fresh_as_of <= asked:
+                began = time.monotonic()
+                await self._fetch(remote, refs)
+                queue.fresh_as_of = began
+
+    async def _fetch(self, remote: Remote, refs: tuple[str, ...]) -> None:
         specs = [f"+{ref}:{ref}" for ref in ("refs/heads/*", "refs/tags/*", *refs)]
         specs += [f"+HEAD:refs/heads/{DETACHED}"] if remote.detached else []
         async with self._locked():
