@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import resource
 import sys
 from collections.abc import Coroutine
 from enum import StrEnum
@@ -13,6 +14,8 @@ import typer
 from superagent_cli.manner import ConfigOption, StateOption, run
 
 app = typer.Typer()
+
+_DESCRIPTORS = 10_240
 
 
 class Service(StrEnum):
@@ -83,6 +86,10 @@ def serve(
 def _host(name: str, work: Coroutine[Any, Any, None], log_format: LogFormat) -> None:
     from superagent_cli.exporting import exporting
 
+    # Each running Ticket holds several descriptors, and many systems start a process with 1,024 or fewer.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < (wanted := min(hard, _DESCRIPTORS) if hard > 0 else _DESCRIPTORS):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
     with exporting(name), contextlib.suppress(typer.Exit):  # Being told to stop is the normal end.
         run(work, level=logging.INFO, json_logs=log_format is LogFormat.JSON)
 
