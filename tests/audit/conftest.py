@@ -3,7 +3,8 @@ import pytest
 from superagent_cli.audit.records import Database
 from superagent_runtime.database import open_pool
 from tests.audit.history import busy_day, records_of, store
-from tests.rig import clean_environment, superagent
+from tests.forked import superagent
+from tests.rig import clean_environment
 
 
 @pytest.fixture

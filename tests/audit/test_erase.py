@@ -25,8 +25,9 @@ from superagent_panel.projection.projector import progress
 from superagent_runtime.bus import EVENTS, INBOX
 from superagent_runtime.errors import UserError
 from superagent_sim.model import Model, call
+from tests.forked import superagent
 from tests.needs import program
-from tests.rig import SUPERAGENT, clean_environment, make_checkout, superagent
+from tests.rig import SUPERAGENT, clean_environment, make_checkout
 from tests.router.desk import ALICE, MALLORY, OTHER_ISSUE, SHOP, START
 from tests.router.test_evals import CONFIG, send, write
 from tests.worker.desk import FIX, Desk, Gate, report, shell
@@ -59,6 +60,9 @@ async def is_gone(rig):
 
 
 async def test_a_request_goes_with_its_transcript_its_files_and_its_replies(rig):
+    def cli(*arguments):
+        return superagent(*arguments, "--config", rig.config_path, env=rig.env)
+
     async with Model() as model:
         desk = Desk(rig, model)
         await desk.open()
@@ -68,16 +72,16 @@ async def test_a_request_goes_with_its_transcript_its_files_and_its_replies(rig)
         [_, asked] = await rig.events(Trigger)
         assert await holding(rig.runtime) == {"public.events", "public.blobs"}
 
-        preview = json.loads((await rig.cli("erase", asked.position, "--dry-run", "--json")).stdout)
+        preview = json.loads((await cli("erase", asked.position, "--dry-run", "--json")).stdout)
         assert not await rig.events(Erased)
-        done = json.loads((await rig.cli("erase", asked.id, "--json", "--reason", "Asked to.")).stdout)
+        done = json.loads((await cli("erase", asked.id, "--json", "--reason", "Asked to.")).stdout)
 
     assert done == preview | {"dry_run": False}
     assert await is_gone(rig)
     assert not rig.world.notes and not any(each.erased for each in await rig.events(ticket="T1"))
     assert [place.split()[0] for place in done["outside"]] == ["commit"]
-    assert "Its text was erased." in (await rig.cli("why", "T2")).stdout
-    assert "No copy of it is left" in (await rig.cli("erase", asked.id)).stdout
+    assert "Its text was erased." in (await cli("why", "T2")).stdout
+    assert "No copy of it is left" in (await cli("erase", asked.id)).stdout
 
 
 async def test_a_running_ticket_is_stopped_first_and_a_step_goes_with_the_turn_that_wrote_it(rig):

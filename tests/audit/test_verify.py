@@ -14,7 +14,7 @@ from superagent_events.triggers import Trigger
 from superagent_events.work import Closed, HandedBack, Opened
 from superagent_runtime.errors import UserError
 from tests.audit.history import export, forged, records_of
-from tests.rig import superagent
+from tests.forked import superagent
 from tests.router.desk import BUGS, CHAT, ISSUE, MALLORY, OTHER_ISSUE, PULL, Desk, change
 
 

@@ -15,8 +15,8 @@ from superagent_router import doctor as router
 from superagent_runtime.config import parse
 from superagent_runtime.runtime import Setup
 from superagent_runtime.secrets import Secrets
+from tests.forked import superagent
 from tests.needs import program
-from tests.rig import superagent
 
 PLAIN = '[sandbox]\ndriver = "bubblewrap"\n[[repos]]\nname = "shop"\ngit = "."\n'
 

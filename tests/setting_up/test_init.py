@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from superagent_cli.setting_up.answers import Answers, render
 from superagent_cli.setting_up.checkout import Hosted, find_api, hosted_at, propose
 from superagent_runtime.config import load, parse
+from tests.forked import superagent
 from tests.gitea import running_gitea
-from tests.rig import SUPERAGENT, git, superagent
+from tests.rig import SUPERAGENT, git
 
 
 @pytest.fixture
