@@ -1,5 +1,6 @@
 """Logs made by the Router's core, as exports and in Postgres; and forgeries of them."""
 
+import functools
 import hashlib
 
 import msgspec
@@ -69,8 +70,13 @@ def records_of(events):
     return records
 
 
+@functools.cache
+def _line(row, text):
+    return msgspec.json.encode(line_of(Record(row=row, text=text, claims={}))) + b"\n"
+
+
 def export(path, records):
-    path.write_bytes(b"".join(msgspec.json.encode(line_of(each)) + b"\n" for each in records))
+    path.write_bytes(b"".join(_line(each.row, each.text) for each in records))
     return path
 
 
