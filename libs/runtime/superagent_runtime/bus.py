@@ -78,7 +78,7 @@ async def open_bus(url: str) -> AsyncIterator[Client]:
     await client.connect(
         url.split(","),
         max_reconnect_attempts=-1,
-        reconnect_time_wait=0.5,
+        reconnect_time_wait=0.5,  # type: ignore[arg-type]  # It only sleeps for that long.
         ping_interval=10,
         error_cb=on_error,
         inbox_prefix=_inbox_prefix(url),
