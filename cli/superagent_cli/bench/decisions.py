@@ -18,7 +18,7 @@ from superagent_sim.bench.mind import TimedModel
 _REQUEST_SHARE = 1 / 15
 _CONTEXT = 5
 """The Source for Feishu shows an Eval so many messages before a new one."""
-_ALONE_SECONDS = 3
+_ALONE_SECONDS = 3.0
 """Longer than a Decision takes, so that each Trigger meets an idle Router, as it does at one a minute."""
 
 

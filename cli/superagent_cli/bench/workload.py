@@ -10,6 +10,7 @@ from superagent_events.decisions import EvalFailed, Evaluated, Judged
 from superagent_events.event import Event
 from superagent_events.gate import judge
 from superagent_events.mandate import Usage
+from superagent_events.policy import Policy
 from superagent_events.ticket import usage_of
 from superagent_events.triggers import Trigger
 from superagent_events.world import World
@@ -31,22 +32,24 @@ class Run:
     evals: int
     evals_saved: int
     usage: Usage
-    resident: resident.Reading
+    arrivals: list[resident.Arrived]
+    policy: Policy
 
 
 async def measure(lab: Lab) -> Figures:
     sizes = lab.sizes
     plans = [article.plan(f"{lab.seed}/{n}", sizes.messages) for n in range(sizes.runs)]
-    turn = asyncio.Lock()
+    all_up, turn = asyncio.Barrier(len(plans)), asyncio.Lock()
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(_run(lab, plan, turn)) for plan in plans]
+        tasks = [group.create_task(_run(lab, plan, all_up, turn)) for plan in plans]
     runs = [task.result() for task in tasks]
     taken = [seconds * sizes.speed for run in runs for seconds in run.seen.completions]
     ideal = percentile((each for plan in plans for each in article.ideal_seconds(plan.tasks)), 95)
     serial = percentile((each for plan in plans for each in article.serial_seconds(plan.tasks)), 95)
     told = [count for run in runs for count in run.seen.told]
     usage = sum((run.usage for run in runs), Usage())
-    read, cached = sum(r.resident.prompt_tokens for r in runs), sum(r.resident.cached_tokens for r in runs)
+    readings = [resident.read_all(run.arrivals, run.policy) for run in runs]
+    read, cached = sum(each.prompt_tokens for each in readings), sum(each.cached_tokens for each in readings)
     return {
         "completion_p95_vs_ideal": percentile(taken, 95) / ideal,
         "completion_p95_vs_serial": percentile(taken, 95) / serial,
@@ -62,7 +65,7 @@ async def measure(lab: Lab) -> Figures:
     }
 
 
-async def _run(lab: Lab, plan: article.Plan, turn: asyncio.Lock) -> Run:
+async def _run(lab: Lab, plan: article.Plan, all_up: asyncio.Barrier, turn: asyncio.Lock) -> Run:
     """Each has an installation of its own. The next starts while this one's last tasks are still asleep."""
     speed, webhook = lab.sizes.speed, f"127.0.0.1:{free_port()}"
     async with contextlib.AsyncExitStack() as stack, asyncio.TaskGroup() as group:
@@ -80,6 +83,7 @@ async def _run(lab: Lab, plan: article.Plan, turn: asyncio.Lock) -> Run:
             ),
         )
         github.add_webhook(f"http://{webhook}/github", WEBHOOK_SECRET)
+        await all_up.wait()
         async with turn:
             playing = group.create_task(team.play())
             await asyncio.sleep(plan.seconds / speed)
@@ -110,7 +114,6 @@ async def _tally(site: Site, team: Team, speed: float) -> Run:
         if isinstance(event.facts, Judged) and event.facts.route == "pass-through"
     ]
     evals = await log.select(types=[Evaluated, EvalFailed])
-    arrivals = [_arrived(event, trigger, speed) for event, trigger in heard.values()]
     return Run(
         seen=team.seen(),
         unlogged=len(sent - set(logged)),
@@ -118,7 +121,8 @@ async def _tally(site: Site, team: Team, speed: float) -> Run:
         evals=len(evals),
         evals_saved=sum(judge(each, world.policy, world.pins, None).verdict != "ignored" for each in passed),
         usage=sum((usage_of(event) or Usage() for event in evals), Usage()),
-        resident=await asyncio.to_thread(resident.read_all, arrivals, world.policy),
+        arrivals=[_arrived(event, trigger, speed) for event, trigger in heard.values()],
+        policy=world.policy,
     )
 
 
