@@ -91,6 +91,14 @@ def test_a_config_as_people_type_it_reads_like_a_clean_one(clean, typed):
         ("[github]", f"{'a.' * 100_000}a = 1\n[github]", "nested too deeply"),
         ("[github]", '[panel]\nlisten = "localhost:99999"\n[github]', "at most 65535"),
         ("[github]", '[policy.limits]\nprotected = "deploy, infra"\n[github]', "expected a list"),
+        *(
+            (
+                "[github]",
+                f"[policy.limits]\nprotected = ['{typed}']\n[github]",
+                "line 2: policy.limits.protected",
+            )
+            for typed in ("!deploy", "#x", r"deploy\prod", "../x", "a[", "/")
+        ),
         ("[github]", "[[github]]", r"expected a table, under one heading \[github\]"),
         ("[github]", 'prompts = ""\n[github]', "line 1: prompts: is empty"),
         ("[policy]\n", "", r"line 8: .*`allowed` belongs under \[policy\], but stands under \[\[repos\]\]"),
@@ -260,4 +268,14 @@ def test_configured_secrets_and_known_shapes_are_masked(secret):
     assert secrets.mask(f"key={secret}, then") == "key=[secret], then"
     assert (
         secrets.mask("the task-runner-for-nightly-builds 看下") == "the task-runner-for-nightly-builds 看下"
+    )
+
+
+def test_a_protected_path_may_start_with_a_dot_and_a_slash(tmp_path):
+    typed = rb"policy.limits.protected = ['./deploy/', '*.tf', 'app/\[id\]', 'v[12]']"
+    assert parse(typed, tmp_path).policy.limits.protected == (
+        "/deploy/",
+        "*.tf",
+        r"app/\[id\]",
+        "v[12]",
     )

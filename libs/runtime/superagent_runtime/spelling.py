@@ -10,6 +10,7 @@ from pathlib import Path
 
 from cronsim import CronSim, CronSimError
 from msgspec.structs import replace
+from pathspec import GitIgnoreSpec
 
 from superagent_events.policy import GROUPS, Repo, Rule
 from superagent_runtime.errors import UserError
@@ -42,6 +43,7 @@ def tidy(config: Config, folder: Path) -> Config:
         open=tuple(_place(name, config, "policy.open") for name in config.policy.open),
         rules=tuple(_rule(rule, config, f"policy.rules[{n}]") for n, rule in enumerate(config.policy.rules)),
         repos=tuple(map(_in_policy, repos)),
+        limits=replace(config.policy.limits, protected=tuple(map(_pattern, config.policy.limits.protected))),
     )
     return replace(config, policy=policy)
 
@@ -206,6 +208,23 @@ def _host(typed: str, where: str) -> str:
     if not re.fullmatch(r"((\*\.)?[\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?", host):
         raise UserError(f"{where}: expected host, host:port or *.domain.")
     return host
+
+
+def _pattern(typed: str) -> str:
+    """Refuses what gitignore would read as something else, and so would protect nothing."""
+    if re.search(r"\A[!#]|\\(?![][*?!# ])|(\A|/)\.\.(/|\Z)|\[[^]]*\Z", typed.replace("\\[", "")):
+        raise UserError(
+            "policy.limits.protected: expected paths such as deploy/ or *.tf, with / between folders,"
+            " no .. or open [, and no ! or # in front."
+        )
+    pattern = re.sub(r"\A\./", "/", typed)
+    try:
+        guards = GitIgnoreSpec.from_lines([pattern]).patterns[0].include
+    except (ValueError, re.error):
+        guards = False
+    if not guards:
+        raise UserError("policy.limits.protected: one of these matches no path.")
+    return pattern
 
 
 def _unique(names: list[str], where: str) -> None:
