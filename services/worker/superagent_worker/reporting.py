@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from superagent_events.event import Draft
 from superagent_events.mandate import Change, Check, breach_of, verified
-from superagent_events.triggers import Trigger
+from superagent_events.ticket import Ticket
+from superagent_events.triggers import OPERATOR, Trigger
 from superagent_events.work import Prompted, Ran, Reported
 from superagent_runtime.conversation import shorten
 from superagent_runtime.settings import RepoSettings
@@ -68,10 +69,9 @@ class Reporting:
         if report.note and not journal.ticket.outsider:
             text["note.0"] = report.note[:_NOTE_CHARACTERS]
         facts = Reported(assignment=journal.assignment, outcome=report.outcome)
-        places = [each.heard.trigger.place for each in journal.ticket.read if each.heard]
         await self._keep_chat_private(
             *(words for name, words in text.items() if name.startswith("inline.")),
-            "" if all(map(is_chat, places)) else report.message,  # It also answers on the pull request.
+            "" if _heard_in_one_chat(journal.ticket) else report.message,
         )
         if report.outcome != "ready":
             if not report.message and report.outcome != "dropped":
@@ -237,6 +237,15 @@ class Reporting:
             edited = await must(await self._workspace.sandbox(), scripts.edited_submodules(paths))
             if edited:
                 raise MistakeError("submodule", path=edited.decode(errors="replace").splitlines()[0][:200])
+
+
+def _heard_in_one_chat(ticket: Ticket) -> bool:
+    """Whether the next Report's message goes nowhere else."""
+    places = {heard.trigger.place for heard in (*ticket.owed, *(each.heard for each in ticket.read)) if heard}
+    places |= {each.place for each in ticket.subscriptions if ticket.pull is None}
+    if not places or OPERATOR in places:  # The operator speaks for whoever first asked.
+        places = (places | {ticket.origin.trigger.place}) - {OPERATOR}
+    return len(places) <= 1 and all(map(is_chat, places))
 
 
 def _tidy(report: Report) -> Report:
