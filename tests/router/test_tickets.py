@@ -585,6 +585,14 @@ def test_what_two_tickets_hand_back_is_taken_up_once():
     assert not desk.world.pending
 
 
+def test_two_tickets_do_not_hand_a_message_to_and_fro():
+    desk, message = two_tickets_on_one_thread()
+    desk.evaluate(message, action="attach", target="T2")
+    desk.send(HandedBack(assignment=1, input=message), ticket="T2")
+    desk.evaluate(message, action="attach", target="T1")
+    assert desk.ticket("T1").unread == () and message in desk.world.pending
+
+
 @pytest.mark.parametrize("answered", [False, True])
 def test_a_message_is_not_attached_to_a_ticket_that_already_has_it(answered):
     desk, message = two_tickets_on_one_thread()

@@ -51,6 +51,8 @@ class Ticket(Value, frozen=True, kw_only=True):
     """Whom the next Report answers."""
     answered: tuple[Heard, ...] = ()
     """Whom the last Report answered. They are owed again if its effects are withdrawn."""
+    handed_back: tuple[str, ...] = ()
+    """The messages that it found to lie outside its scope."""
     spent: Spent = Spent()
     rounds: int = 0
     restarts: int = 0
@@ -157,6 +159,7 @@ def _moved(ticket: Ticket, event: Event) -> Ticket:
                 ticket,
                 read=tuple(each for each in ticket.read if each.id != handed),
                 owed=tuple(each for each in ticket.owed if each.id != handed),
+                handed_back=(*ticket.handed_back, handed),
             )
         case Reported(outcome=outcome):
             unread = tuple(each for each in ticket.unread if each.kind != "nudge")

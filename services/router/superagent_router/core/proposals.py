@@ -89,7 +89,7 @@ def _fault_in_target(world: World, first: Pending, proposal: Proposal) -> str | 
     if (
         proposal.action == "attach"
         and first.explicit
-        and (unannounced(ticket) or ticket.id == first.handed_back_by)
+        and (unannounced(ticket) or first.heard.id in ticket.handed_back)
     ):
         return f"{ticket.id} cannot take this request. Accept it as new work, or answer."
     return None
