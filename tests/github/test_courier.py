@@ -116,6 +116,14 @@ async def test_an_update_changes_only_our_part_and_the_draft_state(desk, repo, b
     assert (pull.draft, pull.title) == unfinished
 
 
+async def test_a_later_ticket_keeps_the_issue_that_a_pull_request_closes(desk, repo, branch):
+    issue = repo.open_issue("alice", "Totals")
+    await desk.deliver(propose(closes=f"{PLACE}#1"), title="Fix", body="First")
+    await desk.deliver(propose(pull=f"{PLACE}#2"), marker="m2", title="Fix", body="Second")
+    repo.pulls[0].merge("alice")
+    assert issue.state == "closed" and "Second" in repo.pulls[0].body
+
+
 async def test_a_persons_pull_request_is_left_as_it_is(desk, github, repo, branch):
     pull = repo.open_pull("alice", "Mine", "My words", branch=BRANCH)
     delivered = await desk.deliver(propose(pull=f"{PLACE}#1", draft=True), title="Fix", body="Ours")

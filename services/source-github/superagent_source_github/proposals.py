@@ -1,6 +1,7 @@
 """Opening a branch's one pull request, and keeping our part of it up to date."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 
 from superagent_events.effects import Propose
@@ -15,6 +16,7 @@ from superagent_source_github.reading import BODY_MAX
 from superagent_source_github.shapes import PullRequest, goes_by
 
 Go = Callable[[], Awaitable[None]]
+_CLOSING = re.compile(r"^(Closes [\w./-]*#\d+)\s+<sub>superagent log position", re.MULTILINE)
 _WIP = "WIP: ", " (unfinished)"
 """Around the title where there are no drafts. Gitea takes this prefix for a draft."""
 
@@ -37,7 +39,7 @@ class Proposal:
             await go()
             pull = await self._api.get(f"pulls/{pull.number}", PullRequest)  # People may have edited it.
             before, after = writing.split_pull(pull.body or "")
-            part = await self._part(event, BODY_MAX - len(before) - len(after))
+            part = await self._part(event, BODY_MAX - len(before) - len(after), earlier=pull.body or "")
             await self._api.write("PATCH", f"pulls/{pull.number}", PullRequest, body=before + part + after)
         if self._is_ours_to_change(pull) and not self._is_as_ready(pull):
             await self._set_readiness(pull, go)
@@ -96,11 +98,13 @@ class Proposal:
             await go()
             await self._api.write("PATCH", f"pulls/{pull.number}", PullRequest, title=title)
 
-    async def _part(self, event: Event, room: int) -> str:
+    async def _part(self, event: Event, room: int, *, earlier: str = "") -> str:
         footer = f"<sub>superagent log position {event.position}, hash {event.hash.hex()}</sub>"
         if (closes := self._propose.closes or "").startswith("github:") and "#" in closes:
             repo, number = split_thread(closes)
             footer = f"Closes {'' if repo == self._api.repo else repo}#{number}\n\n{footer}"
+        elif closing := _CLOSING.search(earlier):  # An earlier Ticket opened this pull request.
+            footer = f"{closing[1]}\n\n{footer}"
         text = event.text.get("body", "")
         return await asyncio.to_thread(writing.pull_part, self._marker, text, footer=footer, room=room)
 
