@@ -14,7 +14,7 @@ from superagent_runtime.model import Model
 from superagent_runtime.runtime import Runtime
 from superagent_runtime.tasks import Crew, complain
 from superagent_watchdog.deeds import Deeds
-from superagent_watchdog.hearing import TICK_SECONDS, Hearing, Stopwatch
+from superagent_watchdog.hearing import TICK_SECONDS, Hearing, Run, Stopwatch
 from superagent_watchdog.patterns import SILENCE, Finding, action_for, loop_in
 from superagent_watchdog.review import UNJUDGED, review
 from superagent_watchdog.trails import LOST, PROGRESS, Trail, Trails
@@ -23,14 +23,11 @@ SILENCE_SECONDS = 600.0
 _PAGE = 50
 _NO_USAGE = Usage()
 
-Run = tuple[str, int]
-"""A Ticket's name and its Assignment's number."""
-
 
 class Patrol:
     def __init__(self, runtime: Runtime, model: Model, trails: Trails, crew: Crew[str]) -> None:
         self._runtime, self._model, self._trails, self._crew = runtime, model, trails, crew
-        self._running, self._quiet = Stopwatch[Run](), Stopwatch[tuple[Run, int]]()
+        self._quiet = Stopwatch[tuple[Run, int]]()
         self._deeds: dict[Run, Deeds] = {}
         self._reads = asyncio.Semaphore(2)
 
@@ -42,13 +39,12 @@ class Patrol:
         # With no Router, no step can be logged.
         heard = not world.paused and any(beat.service == "router" for beat in beats)
         trails = {run: trail for run, ticket in tickets.items() if (trail := self._trail(ticket))}
-        ages = self._running.note(tickets, hearing.clock)
         idle = [(run, trail.stepped) for run, trail in trails.items() if heard and run not in waiting]
         quiet = self._quiet.note(idle, hearing.clock)
         self._deeds = {run: self._deeds.get(run) or Deeds(trail.started) for run, trail in trails.items()}
         for run, ticket in tickets.items():
             trail = trails.get(run)
-            if run not in named and ages[run] >= hearing.lost_seconds:
+            if run not in named and hearing.ages.get(run, 0) >= hearing.lost_seconds:
                 self._start("judging", ticket, self._judge, Finding(LOST, (trail.stepped,) if trail else ()))
             elif trail and quiet.get((run, trail.stepped), 0) >= SILENCE_SECONDS:
                 self._start("judging", ticket, self._judge, Finding(SILENCE, (trail.stepped,)))
