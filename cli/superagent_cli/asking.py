@@ -57,6 +57,8 @@ async def ask(
         draft = operator_says(words, repo=await _repo(installation.setup.config, repo, root))
     async with reach(installation) as access, connect(installation, access.servers) as runtime:
         running = await is_led(runtime.pool, "source-local")
+        if running and check:
+            raise UserError("--check cannot apply while another `superagent` runs here. Wait for it to end.")
         if not running and not installation.configured:
             await _require_own_state(runtime)
         names = [] if running else [name for name in services_for(runtime.config) if name != "panel"]
@@ -102,7 +104,7 @@ async def _repo(config: Config, typed: str | None, root: Path | None) -> str:
         return config.repos[0].name
     if root:
         for repo in config.repos:
-            if repo.git and Path(repo.git).resolve() == root:  # noqa: ASYNC240
+            if repo.git and Path(repo.git).resolve() == root:
                 return repo.name
         with contextlib.suppress(UserError):
             return repo_named((await git(root, "config", "remote.origin.url")).decode().strip(), config, "")

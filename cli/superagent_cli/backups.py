@@ -37,7 +37,7 @@ async def _database(installation: Installation, *, as_guest: bool) -> AsyncItera
 
 async def backup(installation: Installation, file: Path) -> None:
     installation.require_log()
-    if not file.parent.is_dir() or file.is_dir():  # noqa: ASYNC240
+    if not file.parent.is_dir() or file.is_dir():
         raise UserError(f"Cannot write {file}: name a file in a folder that exists.")
     async with _database(installation, as_guest=True) as url, open_pool(url) as pool:
         position, _ = await Log(pool).head()
@@ -49,13 +49,13 @@ async def backup(installation: Installation, file: Path) -> None:
             await _run(
                 installation, "pg_dump", url, "-Fc", f"--file={partial}", *(f"-N{name}" for name in others)
             )
-            partial.chmod(0o600)  # noqa: ASYNC240
-            partial.replace(file)  # noqa: ASYNC240
+            partial.chmod(0o600)
+            partial.replace(file)
     say(f"{file} holds the log, up to event {position} at least.")
 
 
 async def restore(installation: Installation, file: Path) -> None:
-    if not file.is_file():  # noqa: ASYNC240
+    if not file.is_file():
         raise UserError(f"{file} does not exist.")
     async with _database(installation, as_guest=False) as url, open_pool(url) as pool:
         if await pool.fetchval("SELECT to_regclass('events')"):

@@ -35,7 +35,7 @@ async def demo(state_dir: Path | None, *, stay: bool) -> int:
     say("superagent demo", bold=True)
     say("GitHub and Feishu are simulated, and the model is scripted.", dim=True)
     say("The services, NATS, Postgres, git and the sandbox are real.\n", dim=True)
-    if state_dir and state_dir.exists() and any(state_dir.iterdir()):  # noqa: ASYNC240
+    if state_dir and state_dir.exists() and any(state_dir.iterdir()):
         raise UserError(
             f"The demo starts a new log, and {state_dir} is not empty. Choose another --state-dir."
         )

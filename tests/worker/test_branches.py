@@ -51,7 +51,7 @@ async def first_pull(desk, repo, *answers):
 
 
 async def test_a_planted_bug_in_a_real_project_is_shown_fixed_and_a_false_claim_is_a_draft(desk, forge):
-    if not SDIST.exists():  # noqa: ASYNC240
+    if not SDIST.exists():
         lacking(f"{SDIST} is absent; `make test` downloads it")
     with tarfile.open(SDIST) as tar:
         files = {each.name.partition("/")[2]: tar.extractfile(each).read() for each in tar if each.isfile()}

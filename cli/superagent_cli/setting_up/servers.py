@@ -33,7 +33,7 @@ _POSTGRES_FIXES = {
 
 async def state(installation: Installation) -> list[Finding]:
     folder = installation.state_dir
-    nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))  # noqa: ASYNC240
+    nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))
     if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
         return [Finding(subject="State", detail=f"{folder} can be written.")]
     return [Finding(subject="State", detail=f"{folder} cannot be written.", fix="Give another --state-dir.")]

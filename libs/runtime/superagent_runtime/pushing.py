@@ -31,7 +31,7 @@ async def prepare_push(mirror: Mirror, push: Push, blobs: Blobs) -> None:
         raise UndeliverableError("The change is no longer stored.")
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "change.bundle")
-        file.write_bytes(bundle)  # noqa: ASYNC240
+        file.write_bytes(bundle)
         try:
             await git(mirror.path, "bundle", "unbundle", str(file))
         except GitError as error:

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from superagent_events.mandate import Usage
 from superagent_events.world import World
 from superagent_runtime.live import Live
 from superagent_runtime.telemetry import Gauge, Reading
@@ -44,5 +43,5 @@ def _tickets(world: World) -> list[Reading]:
 
 
 def _spent(world: World) -> list[Reading]:
-    used, cap = world.used_today if world.day == datetime.now(UTC).date() else Usage(), world.policy.daily
+    used, cap = world.used_on(datetime.now(UTC)), world.policy.daily
     return [(max(used.tokens / cap.tokens, used.cost / cap.cost if cap.cost else 0), {})]
