@@ -1,0 +1,89 @@
+"""What users stored opens in every later release.
+
+format-1.jsonl is the export of a run against the simulators, with a scripted model. Never make it again:
+if a test here fails, the change has broken stored logs.
+"""
+
+import json
+from pathlib import Path
+
+import msgspec
+import pytest
+
+import superagent_router
+from superagent_cli.audit.export import record_of
+from superagent_events.event import Unknown
+from superagent_panel.projection.projector import progress
+from superagent_runtime.database import open_pool
+from tests.rig import superagent
+
+GOLDEN = Path(__file__).with_name("format-1.jsonl")
+LINES = GOLDEN.read_bytes().splitlines()
+FIRST_SCHEMA = (Path(superagent_router.__file__).parent / "migrations" / "0001_log.sql").read_text()
+LOOKUP = ("position", "id", "type", "thread", "ticket", "cause", "url", "marker")
+ANCHOR = "189:8e43c513218ed2803166413d63096323c0b20c305dbf51e86c3b00326c238be7"
+
+
+def holds(read, stored):
+    """Later releases may add fields, but must read every stored one as it was written."""
+    if isinstance(stored, dict):
+        return all(name in read and holds(read[name], value) for name, value in stored.items())
+    if isinstance(stored, list):
+        return len(read) == len(stored) and all(map(holds, read, stored))
+    return read == stored
+
+
+def test_every_stored_fact_is_read_whole():
+    for record in map(record_of, LINES):
+        facts = record.event().facts
+        assert not isinstance(facts, Unknown)
+        assert holds(json.loads(msgspec.json.encode(facts)), json.loads(record.row.facts))
+
+
+async def test_the_export_verifies_and_explains():
+    verified = await superagent("verify", "--file", GOLDEN, "--anchor", ANCHOR)
+    why = await superagent("why", "T1", "--file", GOLDEN)
+    assert verified.returncode == 0, verified.stdout
+    assert all(words in why.stdout for words in ("three teas", "Policy 1", "/acme/shop/pull/1", "merged"))
+
+
+@pytest.fixture
+async def stored(database):
+    """As the first release left its database."""
+    rows = [
+        (
+            *map(each.claims.get, LOOKUP),
+            each.row.envelope,
+            each.row.facts,
+            each.text,
+            each.row.text_digest,
+            each.row.hash,
+        )
+        for each in map(record_of, LINES)
+    ]
+    async with open_pool(database) as pool:
+        await pool.execute(FIRST_SCHEMA)
+        await pool.execute("CREATE TABLE migrations (name text PRIMARY KEY)")
+        await pool.execute("INSERT INTO migrations VALUES ('0001_log')")
+        await pool.copy_records_to_table("events", records=rows)
+
+
+async def test_todays_services_start_on_it_and_rebuild_their_projections(stored, rig):
+    rig.configure('repos = []\n[policy]\nallowed = []\n[panel]\nlisten = "127.0.0.1:0"')
+    await rig.connect()
+    await rig.until(lambda world: world.position == len(LINES))
+    assert (rig.world.tickets_opened, list(rig.world.tickets), rig.world.pins.keys()) == (
+        3,
+        ["T3"],
+        {"github:alice"},
+    )
+
+    await rig.start("router", "panel", "watchdog")
+    await rig.until(lambda world: world.policy_number == 2)
+
+    async def projected(_):
+        return (at := await progress(rig.runtime.pool)) and at.position > len(LINES)
+
+    await rig.until(projected)
+    assert await rig.runtime.pool.fetchval("SELECT count(*) FROM panel.tickets") == 3
+    assert (await rig.cli("verify", "--anchor", ANCHOR)).returncode == 0
