@@ -23,7 +23,7 @@ bubblewrap_only = pytest.mark.parametrize("settings", ["bubblewrap"], indirect=T
 SERVICE = """
 import asyncio, sys
 from superagent_worker.sandbox.choose import choose
-from superagent_worker.sandbox.port import Settings
+from superagent_worker.sandbox.port import Kubernetes, Settings
 
 async def main():
     sandbox = await (await choose({settings!r})).driver.start("crash")
