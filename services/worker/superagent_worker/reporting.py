@@ -120,6 +120,8 @@ class Reporting:
         )
         details = report.change if ticket.head else whole.change
         message = runtime.secrets.mask(publishing.inert(f"{subject}\n\n{details}"))
+        # Without this, two Tickets that make one change in the same second would make one commit.
+        message = f"{message.rstrip()}\n\nSuperagent-Ticket: {ticket.id}"
         new = await change.commit(footing, snapshot, parents, message, authorship(runtime.config, self._repo))
         await change.vet(runtime, footing, workspace.sandboxes.submodules, new)
         measured = await change.measure(runtime, footing, new, [each.commit for each in proposed if each])
