@@ -94,6 +94,9 @@ class _Salted(Value, frozen=True, kw_only=True):
     fields: Text
 
 
+_ENVELOPES, _SALTED = msgspec.json.Decoder(Envelope), msgspec.json.Decoder(_Salted)
+
+
 def chain(previous: bytes, envelope: bytes, facts: bytes, text_digest: bytes) -> bytes:
     digests = hashlib.sha256(envelope).digest() + hashlib.sha256(facts).digest() + text_digest
     return hashlib.sha256(previous + digests).digest()
@@ -124,7 +127,7 @@ def read_facts(tag: str, version: int, facts: bytes) -> Facts:
 
 
 def read_text(text: bytes | None) -> Text:
-    return msgspec.json.decode(text, type=_Salted).fields if text else {}
+    return _SALTED.decode(text).fields if text else {}
 
 
 def seal(packed: Packed, *, position: int, previous: bytes, at: datetime, producer: str) -> Row:
@@ -146,7 +149,20 @@ def seal(packed: Packed, *, position: int, previous: bytes, at: datetime, produc
     return Row(envelope=envelope, facts=packed.facts, text_digest=packed.text_digest, hash=digest)
 
 
-def read(row: Row) -> Event:
-    envelope = msgspec.json.decode(row.envelope, type=Envelope)
-    facts = read_facts(envelope.type, envelope.version, row.facts)
-    return Event(**msgspec.structs.asdict(envelope), facts=facts, hash=row.hash)
+def read(row: Row, facts: Facts | None = None) -> Event:
+    """`facts` are the row's own, if they have been decoded already."""
+    envelope = _ENVELOPES.decode(row.envelope)
+    return Event(
+        position=envelope.position,
+        id=envelope.id,
+        type=envelope.type,
+        version=envelope.version,
+        at=envelope.at,
+        producer=envelope.producer,
+        thread=envelope.thread,
+        ticket=envelope.ticket,
+        cause=envelope.cause,
+        trace=envelope.trace,
+        facts=facts or read_facts(envelope.type, envelope.version, row.facts),
+        hash=row.hash,
+    )

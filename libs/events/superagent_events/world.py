@@ -181,9 +181,12 @@ def evolve(world: World, event: Event) -> None:
         world.day, world.used_today = event.at.date(), world.used_on(event.at) + usage
     if event.ticket in world.tickets:
         world.tickets[event.ticket] = tickets.evolve(world.tickets[event.ticket], event)
-    _evolve_setting(world, event)
-    _evolve_work(world, event)
-    _evolve_effects(world, event)
+    if isinstance(event.facts, (Trigger, Judged)):  # Most of any log.
+        _evolve_intake(world, event)
+    else:
+        _evolve_setting(world, event)
+        _evolve_work(world, event)
+        _evolve_effects(world, event)
 
 
 def _evolve_setting(world: World, event: Event) -> None:
@@ -221,7 +224,7 @@ def _evolve_setting(world: World, event: Event) -> None:
             world.notes.pop(note, None)
 
 
-def _evolve_work(world: World, event: Event) -> None:
+def _evolve_intake(world: World, event: Event) -> None:
     match event.facts:
         case Judged(pending=Heard() as heard, verdict=verdict, rules=rules):
             world.pending[heard.id] = Pending(
@@ -232,8 +235,12 @@ def _evolve_work(world: World, event: Event) -> None:
                 handed_back_by=event.ticket,
                 trace=event.trace,
             )
-        case Trigger(kind="message" | "review", addressed="nobody", message=None, actor=Actor(kind="person")):
+        case Trigger() if world.pending and _is_remark(event.facts):
             _keep_remark(world, Heard(id=event.id, thread=event.thread or "", trigger=event.facts))
+
+
+def _evolve_work(world: World, event: Event) -> None:
+    match event.facts:
         case EvalFailed(triggers=triggers):
             for trigger in set(triggers) & world.pending.keys():
                 world.pending[trigger] = replace(world.pending[trigger], told=True)
@@ -246,6 +253,11 @@ def _evolve_work(world: World, event: Event) -> None:
             world.tickets_opened += 1
         case Settled() if event.ticket:
             world.tickets.pop(event.ticket, None)
+
+
+def _is_remark(trigger: Trigger) -> bool:
+    said = trigger.kind in ("message", "review") and trigger.message is None
+    return said and trigger.addressed == "nobody" and trigger.actor.kind == "person"
 
 
 def _keep_remark(world: World, remark: Heard) -> None:

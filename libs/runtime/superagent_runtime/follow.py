@@ -10,7 +10,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy
 
-from superagent_events.event import GENESIS, Event, Row, read
+from superagent_events.event import GENESIS, Event, Row
 from superagent_runtime.bus import EVENTS
 from superagent_runtime.errors import UserError
 from superagent_runtime.log import PAGE, Log
@@ -77,9 +77,9 @@ async def follow(
             rows = await log.rows(position) if doubt else streamed
             events = []
             for row in rows:
-                if row.follows(hash):
-                    events.append(read(row))
-                    position, hash = events[-1].position, row.hash
+                if event := log.after(hash, row):
+                    events.append(event)
+                    position, hash = event.position, row.hash
                 elif doubt:
                     raise DivergedError(
                         f"The log's event {position + 1} does not follow the one read before."

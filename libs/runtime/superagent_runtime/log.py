@@ -1,6 +1,7 @@
 """Reading the event log."""
 
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections import deque
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from typing import Unpack
 
 from asyncpg import Record
@@ -21,6 +22,18 @@ _TEXT = "coalesce(text, (SELECT content FROM blobs WHERE blobs.id = encode(text_
 class Log:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
+        self._written: deque[dict[bytes, Event]] = deque(maxlen=3)
+
+    def remember(self, previous: bytes, events: Sequence[Event]) -> None:
+        """A commit of a Router in this process, which its followers then need not hash and decode again."""
+        self._written.appendleft(dict(zip((previous, *(each.hash for each in events)), events, strict=False)))
+
+    def after(self, previous: bytes, row: Row) -> Event | None:
+        """The row's event, unless the row does not follow that hash."""
+        for commit in self._written:
+            if (event := commit.get(previous)) and event.hash == row.hash:
+                return event
+        return read(row) if row.follows(previous) else None
 
     async def head(self) -> tuple[int, bytes]:
         last = await self._pool.fetchrow("SELECT position, hash FROM events ORDER BY position DESC LIMIT 1")

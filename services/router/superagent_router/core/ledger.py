@@ -34,7 +34,7 @@ def advance(
             at=scene.now,
             producer=producer if itself else "router",
         )
-        event = read(row)
+        event = read(row, draft.facts if packed is as_sent else None)
         evolve(world, event)
         entries.append(Entry(packed, row, event))
     return entries
