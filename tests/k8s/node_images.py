@@ -6,8 +6,9 @@ import subprocess
 from pathlib import Path
 
 from superagent_cli.programs import find_postgres
+from superagent_sim.images import import_image
 from superagent_worker.sandbox.steward_image import libraries
-from tests.images import docker, import_image, sandbox_image
+from tests.images import docker, sandbox_image
 from tests.k8s.access import IMAGE, ROOT, run
 from tests.needs import program
 

@@ -7,12 +7,12 @@ import sys
 import pytest
 from msgspec.structs import replace
 
+from superagent_sim.images import import_image
 from superagent_worker.sandbox import steward_image
 from superagent_worker.sandbox.choose import choose
 from superagent_worker.sandbox.kubernetes import KubernetesDriver
 from superagent_worker.sandbox.pods import INSTALLATION_LABEL
 from superagent_worker.sandbox.port import Gone, SandboxError, Unavailable
-from tests.images import import_image
 from tests.k8s.access import DEPLOY, NODE, apply, items, kubectl, on_node, wait
 from tests.k8s.node_images import load
 from tests.sandbox.rig import Sleeper, saved, say, until

@@ -9,12 +9,13 @@ import sys
 import pytest
 from msgspec.structs import replace
 
+from superagent_sim.images import import_image
 from superagent_worker.sandbox import owner, steward_image
 from superagent_worker.sandbox.bubblewrap import namespace_fix
 from superagent_worker.sandbox.choose import choose
 from superagent_worker.sandbox.docker import INSTALLATION_LABEL, OWNER_LABEL
 from superagent_worker.sandbox.port import MB, Gone, Unavailable
-from tests.images import docker, import_image
+from tests.images import docker
 from tests.needs import program
 from tests.sandbox.rig import MEMORY_MB, Sleeper, python, saved, say, until
 

@@ -67,18 +67,24 @@ async def _by_router(site: Site, bus: Client, triggers: int) -> None:
             return read(rows[-1]).position >= 2 * triggers + _AT_START
         return False
 
-    async def all_taken() -> bool:
-        return not (await bus.jetstream().stream_info(INBOX)).state.messages
-
     site.start("router")
-    await site.until("an empty INBOX", all_taken, every=0.01)
+    await _until_taken(site, bus)
     await site.until("the last event", all_relayed)
 
 
 async def _by_bare_loop(site: Site, bus: Client, count: int) -> None:
-    await together(
-        bare.relay(bus, site.env["SUPERAGENT_POSTGRES_URL"]), _until_holds(site, bus, EVENTS, count)
-    )
+    async def finished() -> None:
+        await _until_taken(site, bus)
+        await _until_holds(site, bus, EVENTS, count)
+
+    await together(bare.relay(bus, site.env["SUPERAGENT_POSTGRES_URL"]), finished())
+
+
+async def _until_taken(site: Site, bus: Client) -> None:
+    async def empty() -> bool:
+        return not (await bus.jetstream().stream_info(INBOX)).state.messages
+
+    await site.until("an empty INBOX", empty, every=0.01)
 
 
 async def _until_holds(site: Site, bus: Client, stream: str, count: int) -> None:

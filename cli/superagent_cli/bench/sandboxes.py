@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import statistics
+import subprocess
 import time
+import uuid
 from collections.abc import AsyncIterator
 
 from superagent_cli.bench import machine
@@ -12,6 +15,7 @@ from superagent_cli.programs import find
 from superagent_events.event import Event
 from superagent_events.work import Assigned, Opened, Ran, Reported
 from superagent_runtime.operator import operator_says
+from superagent_sim import images
 from superagent_sim.bench import bare, talk
 from superagent_sim.demo import shop
 from superagent_sim.github import GitHub
@@ -68,6 +72,29 @@ def _until_commands_ran(events: list[Event]) -> float:
 
 
 async def first_command(lab: Lab) -> Figures:
+    """In both drivers. Where no Docker engine answers, bubblewrap's namespaces stand for the container."""
+    light = heavy = await _first_command(dataclasses.replace(lab, image=None))
+    if lab.image:
+        heavy = await _first_command(lab)
+    elif await asyncio.to_thread(images.engine_answers):
+        name = f"superagent-bench:{uuid.uuid4().hex[:12]}"
+        await asyncio.to_thread(images.import_image, name, images.files_for(images.TOOLS.split()))
+        try:
+            heavy = await _first_command(dataclasses.replace(lab, image=name))
+        finally:
+            await asyncio.to_thread(subprocess.run, ["docker", "rmi", name], capture_output=True)
+    return {
+        "first_command_vs_container": heavy[0] / heavy[1],
+        "first_command_seconds": heavy[0],
+        "container_seconds": heavy[1],
+        "first_command_bubblewrap_seconds": light[0],
+        "bubblewrap_seconds": light[1],
+    }
+
+
+async def _first_command(lab: Lab) -> tuple[float, float]:
+    """The medians of a Ticket's time and of the floor's."""
+
     def floor() -> float:
         return bare.docker_seconds(lab.image) if lab.image else bare.bubblewrap_seconds(find("bwrap"))
 
@@ -77,11 +104,7 @@ async def first_command(lab: Lab) -> Figures:
             await asyncio.sleep(0.3)  # Until the last sandbox has been cleared away.
             floors.append(await asyncio.to_thread(floor))
             ours.append(_until_commands_ran(await _ask(site, 1)))
-    return {
-        "first_command_vs_container": statistics.median(ours) / statistics.median(floors),
-        "first_command_seconds": statistics.median(ours),
-        "container_seconds": statistics.median(floors),
-    }
+    return statistics.median(ours), statistics.median(floors)
 
 
 async def crowd(lab: Lab) -> Figures:

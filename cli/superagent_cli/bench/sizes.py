@@ -7,6 +7,8 @@ from dataclasses import dataclass
 class Sizes:
     """The defaults are those of the full run, which the targets are for."""
 
+    at_once: int = 1
+    """Benchmarks that share the machine."""
     runs: int = 5
     messages: int = 300
     speed: float = 20
@@ -25,10 +27,12 @@ class Sizes:
 
 
 QUICK = Sizes(
+    at_once=2,
     runs=1,
     messages=60,
-    speed=200,
-    decision_seconds=1.5,
+    speed=80,
+    decision_seconds=3,
+    decision_speed=2,
     triggers=5_000,
     repeats=1,
     events=2_000,

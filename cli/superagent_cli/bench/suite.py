@@ -1,5 +1,6 @@
-"""Running the chosen benchmarks one after another, and showing what they found."""
+"""Running the chosen benchmarks, and showing what they found."""
 
+import asyncio
 import os
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
 from superagent_cli.bench import decisions, growth, idle, intake, machine, plot, sandboxes, workload
-from superagent_cli.bench.lab import BenchError, Figures, Lab, open_lab
+from superagent_cli.bench.lab import Figures, Lab, open_lab
 from superagent_cli.bench.sizes import QUICK, Sizes
 from superagent_cli.bench.targets import TARGETS, written
 from superagent_cli.manner import FAILED, one_line, say, say_json
@@ -31,7 +32,7 @@ BENCHMARKS = {
     "workload": Benchmark(workload.measure, 270),
     "decisions": Benchmark(decisions.measure, 105),
     "intake": Benchmark(intake.measure, 30),
-    "first-command": Benchmark(sandboxes.first_command, 15),
+    "first-command": Benchmark(sandboxes.first_command, 35),
     "crowd": Benchmark(sandboxes.crowd, 40),
     "growth": Benchmark(growth.measure, 180),
     "idle": Benchmark(idle.measure, 110),
@@ -44,22 +45,9 @@ async def bench(
 ) -> int:
     _check(image, drawing)
     chosen = {name: each for name, each in BENCHMARKS.items() if name in names or not names}
-    found: dict[str, Figures] = {}
     load = os.getloadavg()[0]
-    columns = (TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn())
-    console = Console(stderr=True)
-    with Progress(*columns, console=console, transient=True, refresh_per_second=1) as progress:
-        bar = progress.add_task("starting", total=sum(each.seconds for each in chosen.values()))
-        for name, benchmark in chosen.items():
-            progress.update(bar, description=name, refresh=True)
-            if not console.is_terminal:
-                say(f"Running {name}.", err=True)
-            try:
-                async with open_lab(QUICK if quick else Sizes(), seed, image) as lab:
-                    found[name] = await benchmark.measure(lab)
-            except* BenchError as errors:
-                say(f"{name} failed. {first_of(errors)}", err=True, fg="red")
-            progress.advance(bar, benchmark.seconds)
+    async with open_lab(QUICK if quick else Sizes(), seed, image) as lab:
+        found = await _run(lab, chosen)
     figures = {name: value for each in found.values() for name, value in each.items()}
     if as_json:
         say_json({name: round(value, 4) for name, value in figures.items()})
@@ -69,17 +57,42 @@ async def bench(
     say(f"Load average: {load:.2f} before, {os.getloadavg()[0]:.2f} after.", err=True, dim=True)
     say("This measures coordination with a simulated model, not the quality of code.", err=True, dim=True)
     if quick:
-        say("--quick is smaller and faster than what the targets are for.", err=True, dim=True)
+        say("--quick is smaller, faster and noisier than what the targets are for.", err=True, dim=True)
     if drawing:
         _draw(drawing, figures)
     return FAILED if len(found) < len(chosen) or figures.get("lost") or figures.get("duplicated") else 0
+
+
+async def _run(lab: Lab, chosen: dict[str, Benchmark]) -> dict[str, Figures]:
+    """One that fails says so, and is left out."""
+    found: dict[str, Figures] = {}
+    columns = (TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn())
+    console, turns = Console(stderr=True), asyncio.Semaphore(lab.sizes.at_once)
+    with Progress(*columns, console=console, transient=True, refresh_per_second=1) as progress:
+        bar = progress.add_task("starting", total=sum(each.seconds for each in chosen.values()))
+
+        async def run(name: str, benchmark: Benchmark) -> None:
+            async with turns:
+                progress.update(bar, description=name, refresh=True)
+                if not console.is_terminal:
+                    say(f"Running {name}.", err=True)
+                try:
+                    found[name] = await benchmark.measure(lab)
+                except* UserError as errors:
+                    say(f"{name} failed. {first_of(errors)}", err=True, fg="red")
+                progress.advance(bar, benchmark.seconds)
+
+        async with asyncio.TaskGroup() as group:
+            for name, benchmark in chosen.items():
+                group.create_task(run(name, benchmark))
+    return {name: found[name] for name in chosen if name in found}
 
 
 def _check(image: str | None, drawing: Path | None) -> None:
     """So that nothing that could be known now ends a long run."""
     if sys.platform != "linux":
         raise UserError("The benchmarks need Linux, since they read /proc.")
-    for program in ("git", "nats-server", *([] if image else ["bwrap"])):
+    for program in ("git", "nats-server", "bwrap"):
         find(program)
     if image is not None:
         inspect = ["docker", "image", "inspect", "--", image]
