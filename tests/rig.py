@@ -193,7 +193,9 @@ class Rig:
             return events if len(events) >= count else None
 
         await self.until(lambda world: world.position)
-        return await self.until(enough)
+        events = await self.until(enough)
+        await self.until(lambda world: not events or world.position >= events[-1].position)
+        return events
 
     async def say(self, words, **about):
         """As the operator: `repo=` asks for work, and `ticket=` speaks to a Ticket."""
