@@ -65,6 +65,14 @@ async def test_passing_errors_are_retried():
         assert (await model.complete(settings, ASK)).content == "Done."
 
 
+async def test_a_call_that_the_server_cannot_parse_is_a_turn_without_one_and_no_outage():
+    async with talking(dialect="llamacpp") as (server, model, settings):
+        error = {"code": 500, "message": "Failed to parse tool call arguments as JSON: parse error"}
+        server.inject(status=500, body={"error": error}, times=None)
+        turn = await model.complete(settings, ASK, TOOLS)
+    assert (turn.calls, len(server.requests)) == ([], 1) and turn.usage.input > 0
+
+
 async def test_keep_alives_do_not_defeat_the_deadline():
     async with talking(latency_s=60, keep_alive_s=0.02) as (_, model, settings):
         assert await cause_of(model.complete(replace(settings, timeout_seconds=0.2), ASK)) == "unavailable"

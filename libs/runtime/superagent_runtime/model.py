@@ -23,6 +23,9 @@ Cause = Literal["unavailable", "key", "balance", "refused", "overflow"]
 
 KEY = "SUPERAGENT_MODEL_API_KEY"
 _OVERFLOW = re.compile(r"context[ _](length|size|window)", re.IGNORECASE)
+_GARBLED = re.compile(r"failed to parse tool call", re.IGNORECASE)
+"""llama.cpp answers 500 where other servers pass on the broken arguments."""
+_NO_CALL = "[A tool call that was cut off, or was not JSON.]"
 _CALLS = meter.create_counter("superagent.model.calls", "{call}", "Model calls, by outcome.")
 _TOKENS = meter.create_histogram("gen_ai.client.token.usage", "{token}", "Tokens a call.")
 _REASONING = ("reasoning_content", "reasoning")
@@ -121,6 +124,8 @@ class Model:
                 )
             return _turn(reply, messages, settings.price)
         except openai.APIStatusError as error:
+            if _GARBLED.search(error.message):  # The model's mistake, which asking again would repeat.
+                return _turn({"choices": [{"message": {"content": _NO_CALL}}]}, messages, settings.price)
             raise self._refusal(error, settings) from error
         except (TimeoutError, openai.APIConnectionError) as error:
             raise ModelError("unavailable", f"The model at {settings.base_url} did not answer.") from error

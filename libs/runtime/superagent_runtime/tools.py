@@ -49,7 +49,14 @@ class Toolbox(Generic[T]):
 @functools.cache
 def _parameters(tool: type[Tool]) -> Message:
     schema = msgspec.json.schema(tool)["$defs"][tool.__name__]
-    return {"type": "object", "properties": schema["properties"], "required": schema["required"]}
+    properties = {name: _plain(each) for name, each in schema["properties"].items()}
+    return {"type": "object", "properties": properties, "required": schema["required"]}
+
+
+def _plain(schema: Message) -> Message:
+    """Without patterns and bounds, which `read` checks. llama.cpp refuses some, and slows down on others."""
+    kept = {key: schema[key] for key in ("type", "enum", "default") if key in schema}
+    return kept | ({"items": _plain(schema["items"])} if "items" in schema else {})
 
 
 def _spec(name: str, tool: type[Tool], description: str) -> Message:

@@ -137,6 +137,9 @@ def _check_tools(body: _Body, chat: Chat) -> None:
     for tool in body.tools or []:
         if tool.function.parameters and tool.function.parameters.get("type") != "object":
             raise Failure(400, f"Invalid schema for function '{tool.function.name}': type must be 'object'.")
+        patterns = re.findall(r'"pattern": "(.*?)"[,}]', json.dumps(tool.function.parameters))
+        if not all(each.startswith("^") and each.endswith("$") for each in patterns):  # As llama.cpp does.
+            raise Failure(400, "JSON schema conversion failed: a pattern needs ^ and $ around it.")
 
 
 def _check_deepseek(body: _Body, chat: Chat) -> None:
