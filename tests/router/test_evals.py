@@ -79,6 +79,16 @@ async def test_an_eval_records_what_it_saw_and_what_the_model_said(rig):
     assert (opened.text["scope"], opened.facts.outsider) == ("Make total() right.", True)
 
 
+async def test_a_repository_may_be_named_by_its_place(rig):
+    async with Model(
+        lambda chat: call("accept", title="Fix", scope="All.", repo="github:Acme/shop")
+    ) as model:
+        await begin(rig, model)
+        await write(rig, "fix this")
+        [opened] = await rig.logged(Opened)
+    assert opened.facts.mandate.repo == "acme/shop"
+
+
 async def test_threads_are_evaluated_at_once_and_what_arrives_meanwhile_is_the_next_batch(rig):
     go = asyncio.Event()
 

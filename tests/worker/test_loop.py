@@ -1,6 +1,7 @@
 """Jobs, messages, context and budgets."""
 
 import dataclasses
+import json
 import re
 from itertools import pairwise
 from types import SimpleNamespace
@@ -120,6 +121,7 @@ async def test_a_models_mistakes_are_explained_to_it(desk):
         "no tool 'grep'": call("grep", pattern="x"),
         "missing required field `new`": call("edit", path="shop.py", old="x"),
         "no readable file": call("edit", path="nope.py", old="a", new="b"),
+        "Use the path shop.py": call("edit", path="/home/me/Shop.py", old="a", new="b"),
         "is not in the file": call("edit", path="shop.py", old="zzz", new="yyy"),
         "could not be written": call("write", path="/usr/x", content=""),
         "NUL": shell("echo \0"),
@@ -275,3 +277,10 @@ async def test_a_nudge_reaches_the_model(desk):
     await desk.report()
 
     assert "You repeat yourself." in desk.model.chats[1].last
+
+
+async def test_an_edit_finds_the_one_file_under_an_invented_folder(desk):
+    await desk.open()
+    astray = json.loads(FIX.raw) | {"path": "/home/me/repo/shop.py"}
+    result = await desk.run(call("edit", **astray), report())
+    assert result.facts.change.paths == ("shop.py",) and "Edited shop.py" in (await desk.results())[0]

@@ -126,8 +126,7 @@ class Hands:
                     result.text |= {"started": str(running.number), "command": command}
                 return result
             case Edit(path=path, old=old, new=new):
-                await workspace.edit(path, old, new)
-                return Result(journal.say("edited", path=path))
+                return Result(journal.say("edited", path=await workspace.edit(path, old, new)))
             case Write(path=path, content=content):
                 await workspace.write(path, content.encode())
                 return Result(journal.say("written", path=path))

@@ -111,6 +111,10 @@ def read_file(path: str) -> str:
     return f"[ -f {quote(path)} ] && exec cat <{quote(path)}"
 
 
+def files_named(name: str) -> str:
+    return f"{_GIT}git -c core.quotePath=false ls-files -- {quote(f':(glob,icase)**/{name}')} | head -n 5"
+
+
 def write_file(path: str, folder: str) -> str:
     """Takes the content on stdin. Writes in place, which keeps the mode and any link."""
     return f"mkdir -p -- {quote(folder)} && exec cat >{quote(path)}"

@@ -106,8 +106,11 @@ class Workspace:
         self._saved = commit
         return name
 
-    async def edit(self, path: str, old: str, new: str) -> None:
-        await self.write(path, replaced(await self._read(path), old.encode(), new.encode()))
+    async def edit(self, path: str, old: str, new: str) -> str:
+        """Returns the path of the file that it changed."""
+        path, content = await self._read(path)
+        await self.write(path, replaced(content, old.encode(), new.encode()))
+        return path
 
     async def write(self, path: str, content: bytes) -> None:
         _check_path(path)
@@ -118,20 +121,25 @@ class Workspace:
         if result.exit_code:
             raise MistakeError("unwritten", cause=clip(result.stderr.text().strip(), 150))
 
-    async def _read(self, path: str) -> bytes:
+    async def _read(self, path: str) -> tuple[str, bytes]:
+        """Models invent the folder that holds the repository, so a tracked path that ends theirs will do."""
         _check_path(path)
         sandbox = await self.sandbox()
         result = await sandbox.run(
             scripts.read_file(path), stdout_max=FILE_BYTES_MAX, timeout_s=_FILE_SECONDS
         )
-        if result.exit_code:
-            raise MistakeError("no_file", path=path)
-        return result.stdout
+        if not result.exit_code:
+            return path, result.stdout
+        found = await sandbox.run(scripts.files_named(posixpath.basename(path)), timeout_s=_FILE_SECONDS)
+        alike = clip(found.stdout.decode(errors="replace"), 200).splitlines()
+        if path.startswith("/") and len(alike) == 1 and path.endswith(f"/{alike[0]}"):
+            return await self._read(alike[0])
+        raise MistakeError("no_file", path=path, alike=alike)
 
 
 def _check_path(path: str) -> None:
     if not path or len(path) > 4096:
-        raise MistakeError("no_file", path=path[:100])
+        raise MistakeError("no_file", path=path[:100], alike=())
 
 
 def replaced(content: bytes, old: bytes, new: bytes) -> bytes:

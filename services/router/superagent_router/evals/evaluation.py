@@ -147,7 +147,8 @@ class Evaluation:
             "triggers": [names.get(n, "") for n in numbers],
         }
         if isinstance(tool, Accept | Remember):
-            fields["repo"] = tool.repo.lower() or (repos[0] if len(repos) == 1 else None)
+            name = tool.repo.lower().rpartition(":")[2]  # Models also give the place, `github:acme/shop`.
+            fields["repo"] = name or (repos[0] if len(repos) == 1 else None)
         if isinstance(tool, Accept):
             fields |= {"rule": tool.rule or None, "change_code": tool.change_code, "avoid": tool.avoid}
         if isinstance(tool, Attach | Stop | Forget):
