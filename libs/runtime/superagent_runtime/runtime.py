@@ -51,7 +51,7 @@ class Setup:
     async def watch(self) -> NoReturn:
         seen, settled = None, True
         while True:
-            await asyncio.sleep(0.5)
+            await tick(0.5)
             if (stamp := self._stamp()) != seen:
                 seen, settled = stamp, False  # An editor may be half-way through saving.
             elif not settled and self._path:

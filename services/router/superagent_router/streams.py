@@ -54,7 +54,7 @@ class Streams:
                 await self.mend()
             except (nats.errors.Error, TimeoutError) as error:
                 complain("JetStream", error)
-            await tick(1)
+            await tick(2)
 
     async def mend(self) -> None:
         jetstream = self._bus.jetstream(timeout=2)
