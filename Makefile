@@ -5,8 +5,9 @@ JOBS ?= auto
 
 .PHONY: demo test test-k8s chaos lint format programs lock
 
+# On a terminal, the panel stays open after the story.
 demo: programs .venv/ready
-	@$(BIN)/superagent demo $(DEMO)
+	@if [ -t 1 ]; then $(BIN)/superagent demo; else $(BIN)/superagent demo --exit; fi
 
 test: programs lint
 	$(BIN)/pytest -q -n $(JOBS)

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import resource
-import sys
 from collections.abc import Coroutine
 from enum import StrEnum
 from pathlib import Path
@@ -49,7 +48,7 @@ def demo(
     """
     from superagent_cli import demo
 
-    raise typer.Exit(run(demo.demo(state_dir, stay=not exit and sys.stdout.isatty())))
+    raise typer.Exit(run(demo.demo(state_dir, stay=not exit)))
 
 
 @app.command(epilog="Example: SUPERAGENT_MODEL_API_KEY=... superagent up --config team.toml")
