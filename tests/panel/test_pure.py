@@ -14,7 +14,7 @@ from superagent_panel.figures import figures_of, median_seconds
 from superagent_panel.health import BEHIND_SECONDS, SILENT_SECONDS, Health
 from superagent_panel.projection.fold import BUCKET_RATIO
 from superagent_panel.projection.terms import terms_of
-from superagent_panel.wording import amount, duration, web_link
+from superagent_panel.wording import amount, brief, duration, web_link
 from superagent_runtime.bus import Heartbeat
 from superagent_runtime.settings import Config
 
@@ -109,3 +109,8 @@ def test_a_place_that_stays_behind_and_a_reached_cap_are_troubles():
     assert clinic.after(BEHIND_SECONDS) == ["github:a/b"]
     clinic.world = World(day=NOW.date(), used_today=Usage(input=10**9))
     assert clinic.after(1) == ["Daily cap"]
+
+
+def test_long_ids_are_cut_and_nothing_else():
+    said = f"Li (feishu:ou_{'1a' * 16}) wrote in feishu:oc_{'2b' * 16}/om_{'3c' * 16}, on {'4d' * 20}."
+    assert brief(said) == f"Li (feishu:ou_1a1a1a1a…) wrote in feishu:oc_2b2b2b2b…, on {'4d' * 20}."

@@ -37,7 +37,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters |= {"counted": counted} | {
     name: getattr(wording, name)
-    for name in ("ago", "amount", "duration", "excerpt", "money", "spending", "web_link")
+    for name in ("ago", "brief", "amount", "duration", "excerpt", "money", "spending", "web_link")
 }
 
 

@@ -49,3 +49,8 @@ def ago(moment: datetime) -> str:
 
 def excerpt(text: str, width: int = 200) -> str:
     return one_line(text, width)
+
+
+def brief(text: str) -> str:
+    """Feishu's long ids cut to a start that tells them apart, and its Threads to their chat."""
+    return re.sub(r"\b(o[cu]_[0-9a-f]{8})[0-9a-f]{24}(/om_\w+)?", r"\1…", text)
