@@ -127,4 +127,4 @@ async def _people_known(api: Api, config: Config) -> str:
     logins = logins_in(config.policy)
     if unknown := [name for name in logins if await find_user(api, name) is None]:
         raise UserError(f"GitHub does not know {', '.join(unknown)}.")
-    return f"All {len(logins)} in the Policy exist."
+    return "Each one that the Policy names exists."
