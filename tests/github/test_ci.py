@@ -39,6 +39,13 @@ async def test_ci_is_one_trigger_once_every_view_has_settled(desk, github, repo,
     assert [request.status for request in github.logs.requests] == [200]
 
 
+async def test_a_run_that_ends_between_two_views_is_one_trigger(desk, github, repo, pull):
+    github.inject("GET", "*/actions/runs", before=lambda _: repo.report_ci(pull.head_sha, "failure"))
+    for _ in range(3):
+        await desk.poll()
+    assert len(await desk.triggers(kind="ci")) == 1
+
+
 async def test_a_rerun_is_a_new_revision_and_green_ends_the_watch(desk, github, repo, pull):
     for conclusion in ("failure", "failure", "success"):
         repo.report_ci(pull.head_sha, conclusion)

@@ -87,9 +87,13 @@ class Ci:
     async def _look(self, api: Api, thread: str, commit: str, watch: _Watch) -> None:
         async with watch.lock:
             results = await results_of(api, commit)
-            if results != watch.results and verdict_of(results) in ("passed", "failed"):
-                async with unless_refused(404, 410):
-                    await self._report(api, thread, commit, results)
+            while results != watch.results and verdict_of(results) in ("passed", "failed"):
+                # The views are read one by one, so a run that ends meanwhile shows in only some of them.
+                first, results = results, await results_of(api, commit)
+                if results == first:
+                    async with unless_refused(404, 410):
+                        await self._report(api, thread, commit, results)
+                    break
             watch.saw(results)
 
     async def _report(self, api: Api, thread: str, commit: str, results: Sequence[Result]) -> None:
