@@ -100,8 +100,12 @@ async def test_the_teams_own_servers_are_checked(tmp_path, nats_server, database
     await connection.execute("DROP SCHEMA public")
     await connection.close()
     assert "may not create tables" in (await servers.postgres_server(own))[0].detail
-    [refused] = await servers.nats_server(installed(tmp_path, NATS_URL=nats_server.url.replace("//t", "//x")))
-    assert "Authorization" in refused.detail
+
+
+async def test_a_wrong_nats_token_is_named_however_soon_the_server_hangs_up(tmp_path, nats_server):
+    wrong = installed(tmp_path, NATS_URL=nats_server.url.replace("//t", "//x"))
+    details = {each.detail for _ in range(100) for each in await servers.nats_server(wrong)}
+    assert details == {"Cannot connect: nats: 'Authorization Violation'"}
 
 
 async def test_nats_without_jetstream_is_named(tmp_path):

@@ -87,8 +87,14 @@ async def _nats(url: str) -> tuple[str, str | None]:
     try:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
+                # Unless verbose, the client writes on after signing in. A server that has refused it then
+                # resets the connection, and its reason can be lost.
                 await client.connect(
-                    url.split(","), max_reconnect_attempts=1, reconnect_time_wait=0, error_cb=note
+                    url.split(","),
+                    verbose=True,
+                    max_reconnect_attempts=1,
+                    reconnect_time_wait=0,
+                    error_cb=note,
                 )
         except (OSError, ValueError, nats.errors.Error) as error:
             return _unreachable("nats", errors[-1] if errors else error)
