@@ -14,7 +14,7 @@ from superagent_events.entries import counted
 from superagent_events.event import Event
 from superagent_events.gate import asker_of, judge, unheard
 from superagent_events.policy import Policy, is_listed
-from superagent_events.triggers import Trigger
+from superagent_events.triggers import FATES, Trigger
 from superagent_events.world import World
 from superagent_runtime.log import Log
 
@@ -44,7 +44,7 @@ def treatment(trigger: Trigger, route: str, policy: Policy, world: World) -> tup
         steers = policy.allows(asker, trigger.place, world.pins) or is_listed(
             asker, policy.review_bots, world.pins
         )
-        if steers or trigger.checks or trigger.kind in ("merged", "closed"):
+        if steers or trigger.checks or trigger.kind in FATES:
             return "passed through", "A Ticket follows this Thread, and would hear it."
         return "ignored", f"{asker.handle} could not instruct the Ticket that follows this Thread."
     judgement = judge(trigger, policy, world.pins, since)

@@ -49,6 +49,7 @@ _DID = {
     "ci": "reported on",
     "merged": "merged",
     "closed": "closed",
+    "reopened": "reopened",
     "schedule": "came due in",
 }
 _DECIDED = {

@@ -6,7 +6,7 @@ from datetime import datetime
 from superagent_events.base import Value
 from superagent_events.decisions import Verdict
 from superagent_events.policy import Policy, Rule, is_listed
-from superagent_events.triggers import Actor, Trigger
+from superagent_events.triggers import FATES, Actor, Trigger
 
 
 class Judgement(Value, frozen=True):
@@ -30,7 +30,7 @@ def judge(trigger: Trigger, policy: Policy, pins: Mapping[str, str], since: date
     """`since` is when the place was first watched; None if that plays no part."""
     if reason := unheard(trigger, policy, since):
         return Judgement("ignored", reason)
-    if trigger.kind in ("merged", "closed"):
+    if trigger.kind in FATES:
         return Judgement("ignored", f"A pull request was {trigger.kind}, which asks for nothing.")
     addressed, edit = trigger.addressed == "agent", trigger.edit
     if edit and addressed and edit.adds_mention and edit.editor is None:

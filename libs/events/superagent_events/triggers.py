@@ -13,6 +13,8 @@ Language = Literal["en", "zh"]
 
 OPERATOR = "local:operator"
 """Both the id of whoever runs the system, and the place where they speak."""
+FATES = ("merged", "closed", "reopened")
+"""The kinds of Trigger that tell what became of a pull request."""
 
 
 def source_of(name: str) -> str:
@@ -72,7 +74,9 @@ class Trigger(Facts, frozen=True, kw_only=True, tag="trigger"):
     place: Name
     actor: Actor
     written_at: Moment
-    kind: Literal["message", "opened", "review", "assigned", "ci", "merged", "closed", "schedule", "ask"]
+    kind: Literal[
+        "message", "opened", "review", "assigned", "ci", "merged", "closed", "reopened", "schedule", "ask"
+    ]
     addressed: Literal["agent", "other", "nobody"] = "nobody"
     command: Command | None = None
     approves: Name | None = None

@@ -90,6 +90,14 @@ class Conversation:
         by = last.assigner or last.actor or last.user
         return messages.assignment(self.thread, self.issue, event=last.id, by=by, at=last.created_at)
 
+    async def reopening(self, closed_at: datetime) -> Message | None:
+        """The latest since then, if the pull request is still open."""
+        if self.pull is None or self.pull.state != "open":
+            return None
+        events = [each for each in await self._events() if each.reopens and each.created_at >= closed_at]
+        last = max(events, key=lambda each: (each.created_at, each.id), default=None)
+        return messages.reopening(self.thread, self.pull, last) if last else None
+
     async def _events(self) -> list[IssueEvent]:
         async with unless_refused(404):
             return await self.api.every(f"issues/{self.issue.number}/events", IssueEvent)

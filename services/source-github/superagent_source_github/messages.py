@@ -9,15 +9,23 @@ from superagent_events.triggers import Actor, Command, Language, Pull
 from superagent_events.words import command_in, language_of, tickets_in
 from superagent_runtime.text import fenced, without_invisible
 from superagent_source_github.reading import Link, read
-from superagent_source_github.shapes import Comment, InlineComment, Issue, PullRequest, Review, User
+from superagent_source_github.shapes import (
+    Comment,
+    InlineComment,
+    Issue,
+    IssueEvent,
+    PullRequest,
+    Review,
+    User,
+)
 
 GHOST = Actor(id="github:0", handle="github:ghost")
 """A deleted account, or nobody in particular."""
 CI = Actor(id="github:ci", handle="ci", kind="ci")
 _HUNK_LINES = 15
 
-Kind = Literal["opened", "message", "review", "assigned", "merged", "closed"]
-_RANKS = {"opened": 0, "message": 1, "review": 1, "assigned": 2, "merged": 3, "closed": 3}
+Kind = Literal["opened", "message", "review", "assigned", "merged", "closed", "reopened"]
+_RANKS = {"opened": 0, "message": 1, "review": 1, "assigned": 2, "merged": 3, "closed": 3, "reopened": 0}
 
 
 class Part(Value, frozen=True, kw_only=True):
@@ -190,5 +198,16 @@ def ending(thread: str, pull: PullRequest, closer: User | None) -> Message | Non
         author=pull.merged_by or closer,
         created=at,
         updated=at,
+        url=pull.html_url,
+    )
+
+
+def reopening(thread: str, pull: PullRequest, event: IssueEvent) -> Message:
+    return Message(
+        id=f"{thread}:reopened:{event.id}",
+        kind="reopened",
+        author=event.actor or event.user,
+        created=event.created_at,
+        updated=event.created_at,
         url=pull.html_url,
     )

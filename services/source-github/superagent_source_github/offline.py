@@ -70,4 +70,6 @@ def _message(thread: str, told: Happening, login: str) -> Message | str:
         ours = goes_by(issue.user, login)
         found = messages.ending(thread, issue, told.sender) if ours else None
         return found or "A pull request's end is a Trigger only if the agent wrote it or a Ticket follows it."
+    if told.action == "reopened":
+        return "A pull request was reopened, which asks for nothing."
     return messages.opening(thread, issue)

@@ -25,7 +25,7 @@ SIZE_MAX_BYTES = 25 * 1024 * 1024
 
 _ACTIONS = {
     "issues": ("opened", "edited", "assigned"),
-    "pull_request": ("opened", "edited", "assigned", "closed", "reviewed"),
+    "pull_request": ("opened", "edited", "assigned", "closed", "reopened", "reviewed"),
     "issue_comment": ("created", "edited"),
     "pull_request_review": ("submitted", "edited"),
     "pull_request_review_comment": ("created", "edited"),

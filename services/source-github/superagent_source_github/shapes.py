@@ -143,6 +143,10 @@ class IssueEvent(Value, frozen=True, kw_only=True):
     removed_assignee: bool = False
 
     @property
+    def reopens(self) -> bool:
+        return self.event == "reopened" or self.type == "reopen"
+
+    @property
     def assigned(self) -> User | None:
         adds = self.event == "assigned" or (self.type == "assignees" and not self.removed_assignee)
         return self.assignee if adds else None

@@ -74,7 +74,16 @@ class _Reader:
             ending = messages.ending(self._thread, pull, conversation.issue.closed_by or news.closer)
             if ending and (ours or self._thread in self._hub.followed_pulls(self._api.repo)):
                 found.append(ending)
+            if (closed_at := self._closed_at()) and (reopening := await conversation.reopening(closed_at)):
+                found.append(reopening)
         return found
+
+    def _closed_at(self) -> datetime | None:
+        """When the pull request was last closed, as far as the log knows."""
+        facts = (event.facts for events in self._logged.values() for event in events)
+        return max(
+            (f.written_at for f in facts if isinstance(f, Trigger) and f.kind == "closed"), default=None
+        )
 
     async def _around(self, start: tuple[datetime, int, int]) -> list[Message]:
         """The opening post, the last messages before this point, and all after it."""

@@ -16,7 +16,7 @@ from superagent_events.event import Event
 from superagent_events.gate import asker_of
 from superagent_events.mandate import Usage
 from superagent_events.ticket import usage_of
-from superagent_events.triggers import OPERATOR, Trigger
+from superagent_events.triggers import FATES, OPERATOR, Trigger
 from superagent_events.work import Closed, Opened, Reported
 from superagent_panel.projection.terms import terms_of
 
@@ -97,7 +97,7 @@ def earlier_of(event: Event) -> str | None:
 
 def pull_named_by(event: Event) -> str | None:
     match event.facts:
-        case Trigger(kind="merged" | "closed"):
+        case Trigger(kind=kind) if kind in FATES:
             return event.thread
         case Receipt(status="delivered", thread=thread):
             return thread
@@ -159,9 +159,10 @@ def _follow_pull(changes: Changes, event: Event) -> None:
         return
     known = changes.pulls.get(thread)
     if known and isinstance(event.facts, Trigger) and known.fate != "merged":
+        fate = "open" if event.facts.kind == "reopened" else event.facts.kind
         changes.figures[known.day, f"pulls:{known.fate}"] -= 1
-        changes.pulls[thread] = PullRow(known.day, event.facts.kind)
-        changes.figures[known.day, f"pulls:{event.facts.kind}"] += 1
+        changes.pulls[thread] = PullRow(known.day, fate)
+        changes.figures[known.day, f"pulls:{fate}"] += 1
     elif known is None and isinstance(event.facts, Receipt):
         changes.pulls[thread] = PullRow(event.at.date(), "open")
         changes.figures[event.at.date(), "pulls:open"] += 1

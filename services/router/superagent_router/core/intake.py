@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from superagent_events.gate import Judgement, asker_of, judge, unheard
 from superagent_events.policy import GROUPS, is_listed
 from superagent_events.ticket import Ticket
-from superagent_events.triggers import OPERATOR, Actor, Heard, Pinned
+from superagent_events.triggers import FATES, OPERATOR, Actor, Heard, Pinned
 from superagent_events.work import Input
 from superagent_events.world import World
 from superagent_router.core.commands import obey
@@ -74,9 +74,9 @@ def _pass_through(scene: Scene, heard: Heard, judgement: Judgement, tickets: Seq
             verdict = Judgement("explicit" if asker_of(trigger).kind == "person" else "inferred", reason)
         yield scene.judged(heard, verdict, "pass-through")
 
-    if trigger.kind in ("merged", "closed"):
+    if trigger.kind in FATES:
         yield from passed(f"The pull request was {trigger.kind}.", wakes=False)
-        for ticket in owners:
+        for ticket in () if trigger.kind == "reopened" else owners:
             yield from _end_with_pull(scene, ticket, heard)
     elif trigger.checks:
         broken = [each for each in owners if not trigger.checks.passed and each.head == trigger.checks.commit]
