@@ -10,13 +10,14 @@ from superagent_events.event import Draft
 from superagent_events.gate import judge
 from superagent_events.triggers import Trigger
 from superagent_runtime.errors import UserError
+from superagent_runtime.settings import HOSTED_SOURCES
 
 PAYLOAD_MAX_BYTES = 25 * 1024 * 1024
 
 
 def gate(installation: Installation, source: str, event: str | None, file: Path) -> None:
     config, source = installation.setup.config, source.lower()
-    if source not in ("github", "feishu"):
+    if source not in HOSTED_SOURCES:
         raise UserError("--source must be github or feishu.")
     if getattr(config, source) is None:
         raise UserError(f"The config has no [{source}] section, so the agent's own account is not known.")

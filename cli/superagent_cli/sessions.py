@@ -20,8 +20,7 @@ ANSWER_MAX_SECONDS = 30
 
 
 def services_for(config: Config) -> list[str]:
-    sources = [f"source-{name}" for name in ("github", "feishu") if getattr(config, name)]
-    return ["router", "source-local", *sources, "worker", "watchdog", "panel"]
+    return ["router", *(f"source-{name}" for name in config.sources), "worker", "watchdog", "panel"]
 
 
 async def run_services(runtime: Runtime, names: Iterable[str]) -> None:

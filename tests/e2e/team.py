@@ -43,8 +43,9 @@ class Team:
         self.webhook_url = f"http://{self.webhook}/github"
         self.github.limits.writes = {}
 
-    def configure(self, policy="", *, driver="bubblewrap", poll_seconds=0.2, repo=""):
+    def configure(self, policy="", *, driver="bubblewrap", poll_seconds=0.2, repo="", feishu=True):
         allowed = ["github:alice", *(self.feishu.person(name).id for name in ("Alice", "Bob"))]
+        chats = f'[feishu]\napp_id = "{self.feishu.app_id}"\napi_url = "{self.feishu.url}"'
         config = f"""
             [github]
             account = "{AGENT}"
@@ -52,9 +53,7 @@ class Team:
             poll_seconds = {poll_seconds}
             write_seconds = 0
             webhook = "{self.webhook}"
-            [feishu]
-            app_id = "{self.feishu.app_id}"
-            api_url = "{self.feishu.url}"
+            {chats if feishu else ""}
             [[repos]]
             name = "{shop.NAME}"
             check = "{shop.CHECK}"

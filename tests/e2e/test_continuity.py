@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from superagent_events.decisions import Decided, Evaluated, Judged
+from superagent_events.effects import Receipt
 from superagent_events.triggers import Trigger
 from superagent_events.work import Assigned, Closed, Informed, Opened, Reported
 from superagent_sim.demo import shop
@@ -343,6 +344,50 @@ async def test_a_successor_goes_on_with_the_history_and_the_pull_request(team, r
 
     assert (team.repo.pulls, len(pull.commits)) == ([pull], 2)
     assert rig.world.tickets["T2"].predecessor == "T1"
+
+
+async def test_continue_where_it_was_asked_goes_on_in_a_reopened_pull_request(team, rig):
+    await team.start()
+    issue = team.ask()
+    pull = await team.delivered_once(issue)
+    pull.close("alice")
+    await rig.logged(Closed)
+    pull.reopen("alice")
+
+    async def reopenings(_):
+        return [each for each in await rig.events(Trigger) if each.facts.kind == "reopened"]
+
+    [reopened] = await rig.until(reopenings)
+    issue.comment("alice", f"@{AGENT} continue")
+    await rig.logged(Reported, 2)
+    await rig.at_rest()
+
+    assert (team.repo.pulls, len(pull.commits)) == ([pull], 2)
+    assert reopened.facts.actor.handle == "github:alice"
+    assert rig.world.tickets["T2"].pull_thread == reopened.thread
+
+
+async def test_a_ticket_goes_on_when_a_source_that_it_follows_is_removed(team, rig):
+    await team.start(chat=True)
+    team.chat.say("Alice", "@agent three teas cost as much as one. Fix that.")
+    await rig.logged(Reported)
+    await rig.at_rest()
+    [pull], said = team.repo.pulls, len(team.feishu.bot_said)
+    await rig.stop("router", "source-feishu")
+    team.configure(feishu=False)
+    await rig.until(lambda _: rig.runtime.config.feishu is None)
+    await rig.start("router")
+
+    pull.comment("alice", "Please add a line to the changelog.")
+    await rig.logged(Reported, 2)
+    await rig.at_rest()
+    pull.merge("alice")
+    await rig.until(lambda world: not world.tickets and not world.effects)
+
+    assert (len(pull.commits), len(team.feishu.bot_said)) == (2, said)
+    [failed] = [each for each in await rig.events(Receipt) if each.facts.status == "failed"]
+    assert "[feishu]" in failed.text["error"]
+    assert (await rig.cli("verify")).returncode == 0
 
 
 async def test_a_pull_request_that_was_refused_is_opened_on_continue(team, rig):

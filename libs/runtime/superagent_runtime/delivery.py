@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Literal, NoReturn, Protocol
 
-from superagent_events.base import Value
+from superagent_events.base import Text, Value
 from superagent_events.effects import Receipt, Reply
 from superagent_events.event import Draft, Event
 from superagent_events.world import Effect, World
@@ -84,6 +84,13 @@ def overtaken(world: World, effect: Effect) -> bool:
     others = world.effects_of(effect.ticket) if effect.ticket and _is(effect, "confirmation") else []
     return any(
         _is(other, "result") and other.thread == effect.thread and not other.request.held for other in others
+    )
+
+
+def receipt_for(effect: Effect, receipt: Receipt, text: Text) -> Draft:
+    name = f"receipt:{effect.id.replace('>', '/')}"
+    return Draft(
+        id=name, facts=receipt, text=text, thread=effect.thread, ticket=effect.ticket, cause=effect.id
     )
 
 
@@ -165,11 +172,7 @@ class Delivery:
             pulse.troubles[effect.id] = describe(error)
             complain(f"delivering to {effect.thread or effect.request.place}", error)
             return
-        name = f"receipt:{effect.id.replace('>', '/')}"
-        draft = Draft(
-            id=name, facts=receipt, text=text, thread=effect.thread, ticket=effect.ticket, cause=effect.id
-        )
-        await self._runtime.send(draft)
+        await self._runtime.send(receipt_for(effect, receipt, text))
 
     async def _deliver(self, effect: Effect, progress: _Progress) -> Delivered | None:
         if effect.withdrawn and not progress.uncertain:

@@ -106,6 +106,10 @@ class ServerSettings(Value, frozen=True, kw_only=True):
     url: str
 
 
+HOSTED_SOURCES = ("github", "feishu")
+"""Each runs only if the config has its section."""
+
+
 class Config(Value, frozen=True, kw_only=True):
     prompts: Path | None = None
     model: ModelSettings = ModelSettings()
@@ -120,6 +124,10 @@ class Config(Value, frozen=True, kw_only=True):
     postgres: ServerSettings | None = None
     policy: Policy = Policy()
     """Its `repos` are filled in from `[[repos]]`."""
+
+    @property
+    def sources(self) -> list[str]:
+        return ["local", *(name for name in HOSTED_SOURCES if getattr(self, name))]
 
     def repo(self, name: str) -> RepoSettings | None:
         return next((repo for repo in self.repos if repo.name == name), None)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from superagent_events.world import World
 from superagent_runtime.bus import HEARTBEAT_SECONDS, Heartbeat
-from superagent_runtime.settings import Config
+from superagent_runtime.settings import HOSTED_SOURCES, Config
 
 SILENT_SECONDS = 5 * HEARTBEAT_SECONDS
 BEHIND_SECONDS = 30
@@ -60,7 +60,7 @@ class Health:
 
     def _absent(self, config: Config) -> Iterator[Trouble]:
         present = {service for service, _ in self._fresh()}
-        unused = {f"source-{name}" for name in ("github", "feishu") if getattr(config, name) is None}
+        unused = {f"source-{name}" for name in HOSTED_SOURCES if name not in config.sources}
         for service, cost in _WITHOUT.items():
             if service not in present | unused and self._clock() - self._started > SILENT_SECONDS:
                 yield Trouble(service, f"No heartbeat. {cost} until it runs again.")

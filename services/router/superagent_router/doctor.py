@@ -9,7 +9,7 @@ from superagent_runtime.doctor import Finding
 from superagent_runtime.model import KEY, Model, ModelError, lighter
 from superagent_runtime.prompts import Prompts
 from superagent_runtime.secrets import Secrets
-from superagent_runtime.settings import Config
+from superagent_runtime.settings import HOSTED_SOURCES, Config
 from superagent_runtime.tools import BadCallError, Toolbox
 
 _THANKS = {"number": 1, "marked": "request", "author": "doctor", "standing": "allowed", "text": "Thanks!"}
@@ -26,7 +26,7 @@ def _policy(config: Config) -> Finding:
     if not config.repos:
         return Finding(subject=subject, detail="There is no repository.", fix="Add a [[repos]] table.")
     named = (*policy.allowed, *policy.open, *(place for rule in policy.rules for place in rule.listen))
-    for source in ("github", "feishu"):
+    for source in HOSTED_SOURCES:
         mentioned = any(name.startswith(f"{source}:") for name in named)
         if getattr(config, source) and not mentioned:
             fix = "Add yourself to policy.allowed."

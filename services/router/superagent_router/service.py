@@ -18,6 +18,7 @@ from superagent_router.evals.scheduler import run_evals
 from superagent_router.expiry import expire_blobs
 from superagent_router.gauges import measuring
 from superagent_router.migrate import migrate
+from superagent_router.removed import for_removed_sources
 from superagent_router.streams import Streams
 from superagent_router.writer import Writer
 from superagent_runtime.database import Lease, lead
@@ -85,7 +86,8 @@ async def _keep_house(runtime: Runtime, writer: Writer) -> NoReturn:
             Arrival(Draft(id=fresh_id("silence"), facts=Closed(reason="silence"), ticket=ticket.id))
             for ticket in silent_too_long(writer.world, datetime.now(UTC))
         ]
-        if arrivals := [*_changes(runtime, writer.world), *silent]:
+        removed = map(Arrival, await for_removed_sources(runtime, writer.world))
+        if arrivals := [*_changes(runtime, writer.world), *silent, *removed]:
             await writer.record(arrivals)
 
 
