@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from superagent_events.event import Event
 from superagent_events.mandate import Usage
 from superagent_events.work import Answered, Compacted, HandedBack, Prompted, Ran
-from superagent_runtime.settings import Config, GitHubSettings, RepoSettings
+from superagent_runtime.settings import Config, GitHubSettings, RepoSettings, SandboxSettings
 from superagent_runtime.text import fenced
 from superagent_worker import transcript
 from superagent_worker.change import is_test
 from superagent_worker.errors import MistakeError
 from superagent_worker.publishing import inert, leak
 from superagent_worker.sandboxes import authorship
-from superagent_worker.setups import guess_setup
+from superagent_worker.setups import NODE_IMAGE, guess_setup, image_for
 from superagent_worker.submodules import configured_as
 from superagent_worker.text import code, shares, untrusted
 from superagent_worker.workspace import replaced
@@ -214,6 +214,21 @@ def test_setup_is_guessed_from_lock_files():
     assert guess_setup(["requirements-dev.txt", "requirements.txt"]).endswith(
         "-r requirements.txt -r requirements-dev.txt"
     )
+
+
+@pytest.mark.parametrize(
+    ("names", "of_sandbox", "of_repo", "image"),
+    [
+        (["package.json", "yarn.lock"], None, None, NODE_IMAGE),
+        (["package.json", "uv.lock"], None, None, None),
+        (["go.mod"], None, None, None),
+        (["package.json"], "acme/all", None, None),
+        (["package.json"], None, "acme/web", "acme/web"),
+    ],
+)
+def test_only_a_node_project_that_names_no_image_gets_nodes(names, of_sandbox, of_repo, image):
+    config = Config(sandbox=SandboxSettings(image=of_sandbox))
+    assert image_for(config, RepoSettings(name="shop", image=of_repo), names) == image
 
 
 @pytest.mark.parametrize(

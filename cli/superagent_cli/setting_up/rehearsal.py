@@ -20,7 +20,7 @@ from superagent_worker.repository import Base, Repository, read_base
 from superagent_worker.sandbox.choose import choose
 from superagent_worker.sandbox.port import KILLED, MB, Network, Sandbox, SandboxError
 from superagent_worker.sandboxes import environment, must
-from superagent_worker.setups import chunks, guess_setup
+from superagent_worker.setups import chunks, guess_setup, image_for
 
 _OUTPUT_LINES = 15
 
@@ -57,10 +57,10 @@ async def _rehearse(
     setup = guess_setup(base.names) if repo.setup is None else repo.setup
     driver = (await choose(settings_for(config.sandbox, "doctor", installation.own_servers()[0]))).driver
     env, seconds = environment(config, repo), 60 * config.worker.job_minutes
-    findings = []
+    image, findings = image_for(config, repo, base.names), []
     with tempfile.TemporaryFile() as files:
         network = Network(public=True, hosts=repo.hosts)
-        sandbox = await driver.start("rehearsal", network=network, env=env, image=repo.image)
+        sandbox = await driver.start("rehearsal", network=network, env=env, image=image)
         async with contextlib.aclosing(sandbox):
             tags = {f"refs/tags/{name}": tag for name, tag in base.tags.items()}
             with (await repository.pack([base.commit, *tags.values()])).open("rb") as pack:
@@ -79,9 +79,7 @@ async def _rehearse(
             )
         files.flush()
         network = Network(hosts=repo.hosts)
-        sandbox = await driver.start(
-            "rehearsal", network=network, env=env, image=repo.image, files=chunks(files)
-        )
+        sandbox = await driver.start("rehearsal", network=network, env=env, image=image, files=chunks(files))
         async with contextlib.aclosing(sandbox):
             return [*findings, await _run(sandbox, repo.name, "check", repo.check, seconds)]
 

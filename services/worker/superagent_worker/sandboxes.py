@@ -4,9 +4,13 @@ import asyncio
 import contextlib
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import BinaryIO
 
+from msgspec.structs import replace
+
 from superagent_events.base import fingerprint
+from superagent_events.event import Draft
 from superagent_runtime.settings import Config, RepoSettings
 from superagent_runtime.tasks import cancel
 from superagent_runtime.text import fenced
@@ -17,7 +21,7 @@ from superagent_worker.jobs import exit_code_within
 from superagent_worker.journal import Journal
 from superagent_worker.repository import Repository
 from superagent_worker.sandbox.port import MB, Driver, Network, Sandbox, SandboxError, Sink, Source
-from superagent_worker.setups import SetupCache, chunks, guess_setup
+from superagent_worker.setups import SetupCache, chunks, guess_setup, image_for
 from superagent_worker.submodules import Submodule, pinned_commit
 from superagent_worker.text import clip, code
 
@@ -46,6 +50,13 @@ async def must(sandbox: Sandbox, script: str, stdin: Source = b"") -> bytes:
     return result.stdout
 
 
+@dataclass
+class _SetupError(Exception):
+    status: int | None
+    output: str
+    hosts: list[str]
+
+
 class Sandboxes:
     """One Assignment's. Closing this closes them all."""
 
@@ -53,6 +64,7 @@ class Sandboxes:
         self._journal, self._driver, self._cache, self._repo = journal, driver, cache, repo
         self._hosts = tuple(host for host in journal.ticket.mandate.hosts if host in repo.hosts)
         self._env = environment(journal.runtime.config, repo)
+        self._image = repo.image
         self._started: list[Sandbox] = []
         self._files: BinaryIO | None = None
         self.submodules: Sequence[Submodule] = ()
@@ -69,25 +81,37 @@ class Sandboxes:
     def setup_for(self, footing: Footing) -> str | None:
         return guess_setup(footing.base.names) if self._repo.setup is None else self._repo.setup or None
 
-    async def prepare(self, footing: Footing) -> str | None:
-        """Runs setup, or finds its result. Returns the output of a guessed one that failed."""
+    async def prepare(self, footing: Footing) -> Draft | None:
+        """Runs setup, or finds its result. Returns what the model must know of a guessed one that failed."""
+        if (image := image_for(self._journal.runtime.config, self._repo, footing.base.names)) != self._image:
+            self._image = image
+            await self._drop_spare()
         if not (command := self.setup_for(footing)):
             return None
-        programs = await self._driver.fingerprint(self._repo.image)
+        programs = await self._driver.fingerprint(self._image)
         present = [each.path for each in self.submodules if each.repository]
         key = fingerprint(programs, command, sorted(self._env.items()), footing.base.commit, present)
         try:
             self._files = await self._cache.open(
                 self._repo.name, key, lambda sink: self._set_up(footing, command, sink)
             )
-        except HaltError as error:
+        except _SetupError as error:
+            hosts = [code(host) for host in error.hosts]
             if self._repo.setup:
-                raise
-            return f"{code(command)}\n{error.values['output']}"
+                raise HaltError(
+                    "blocked", "setup", status=error.status, output=error.output, hosts=hosts
+                ) from None
+            news = self._journal.prompt(
+                "setup_failed", output=f"{code(command)}\n{error.output}", hosts=hosts
+            )
+            return replace(news, text=news.text | {"blocked": "\n".join(error.hosts)})
+        await self._drop_spare()
+        return None
+
+    async def _drop_spare(self) -> None:
         if spare := self._spare:
             self._spare = None
             await (await spare).close()
-        return None
 
     async def _set_up(self, footing: Footing, command: str, sink: Sink) -> None:
         async with contextlib.aclosing(await self._start(public=True)) as sandbox:
@@ -97,8 +121,7 @@ class Sandboxes:
             job = await sandbox.start(scripts.with_tools(command))
             if await exit_code_within(job, self._journal.patience_seconds) != 0:
                 output = fenced(clip(self._journal.runtime.secrets.mask(job.output().text()), 400).strip())
-                hosts = [code(each.host) for each in sandbox.blocked()[:5]]
-                raise HaltError("blocked", "setup", status=job.exit_code, output=output, hosts=hosts)
+                raise _SetupError(job.exit_code, output, [each.host for each in sandbox.blocked()[:5]])
             # What setup left in the tree is no part of any change.
             left = (await must(sandbox, scripts.LEFT_BY_SETUP)).split(b"\0")[:-1]
             patterns = b"".join(b"/%s\n" % re.sub(rb"[][*?\\ ]", rb"\\\g<0>", path) for path in left)
@@ -148,7 +171,7 @@ class Sandboxes:
             self._journal.ticket.id,
             network=Network(public=public, hosts=self._hosts),
             env=self._env,
-            image=self._repo.image,
+            image=self._image,
             files=chunks(files) if files else None,
         )
         self._started.append(sandbox)

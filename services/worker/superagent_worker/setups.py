@@ -1,4 +1,4 @@
-"""A repository's `setup`: which command it is, and the cache of the files that it left."""
+"""A repository's `setup`: which command it is, the image that it needs, and the cache of the files that it left."""
 
 import asyncio
 import contextlib
@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from superagent_events.base import fingerprint
+from superagent_runtime.settings import Config, RepoSettings
 from superagent_worker.sandbox.port import MB, Sink
 
 KEPT_PER_REPO = 2
+NODE_IMAGE = "node:22-bookworm"
 
 
 def _tool(name: str) -> str:
@@ -39,6 +41,13 @@ def guess_setup(names: Collection[str]) -> str | None:
         python = f"python3 -m venv .venv && .venv/bin/pip install -q {' '.join(lists)}"
     node = next((command for lock, command in _NODE.items() if lock in names), None)
     return " && ".join(filter(None, (python, node))) or None
+
+
+def image_for(config: Config, repo: RepoSettings, names: Collection[str]) -> str | None:
+    """None stands for the driver's own. The default one has no Node, so a Node project gets another."""
+    python = any(name in names for name in (*_PYTHON, *_REQUIREMENTS, "pyproject.toml", "setup.py"))
+    node = "package.json" in names and not python and not config.sandbox.image
+    return repo.image or (NODE_IMAGE if node else None)
 
 
 async def chunks(file: BinaryIO) -> AsyncIterator[bytes]:

@@ -42,7 +42,7 @@ class Workspace:
         journal, footing, mandate = self._journal, self.footing, self._journal.ticket.mandate
         with journal.waiting():
             if failure := await self.sandboxes.prepare(footing):
-                self._news.append(journal.prompt("setup_failed", output=failure))
+                self._news.append(failure)
             commit = footing.saved or footing.onto or footing.base.commit
             script = scripts.check_out(commit, mandate.branch or mandate.base)
             behind = footing.onto if footing.saved and footing.onto else None

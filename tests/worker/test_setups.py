@@ -1,0 +1,83 @@
+"""A guessed `setup`, with the real pip and a package index of the test's own, on loopback."""
+
+import functools
+import http.server
+import subprocess
+import threading
+import zipfile
+
+import pytest
+
+from superagent_events.effects import Requested
+from superagent_events.mandate import Check
+from superagent_worker import drivers, setups
+from tests.images import docker, sandbox_image
+from tests.needs import lacking
+from tests.rig import make_checkout
+from tests.worker.desk import FILES, FIX, report, shell
+
+WHEEL = {
+    "tax.py": "RATE = 7\n",
+    "tax-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: tax\nVersion: 1.0\n",
+    "tax-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    "tax-1.0.dist-info/RECORD": "",
+}
+NEEDS_TAX = {"requirements.txt": "tax==1.0\n"}
+
+
+@pytest.fixture
+def index(tmp_path):
+    """Its address. A sandbox keeps 127.0.0.1 for its own servers, so this is another."""
+    if subprocess.run(["sh", "-c", "/usr/bin/python3 -c 'import ensurepip'"]).returncode:
+        lacking("python3-venv is not installed")
+    (folder := tmp_path / "index" / "tax").mkdir(parents=True)
+    with zipfile.ZipFile(folder / "tax-1.0-py3-none-any.whl", "w") as wheel:
+        for name, content in WHEEL.items():
+            wheel.writestr(name, content)
+    files = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder.parent)
+    with http.server.ThreadingHTTPServer(("127.0.0.2", 0), files) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"127.0.0.2:{server.server_port}"
+        server.shutdown()
+
+
+def pip_uses(index):
+    return f"env = {{ PIP_INDEX_URL = 'http://{index}', PIP_RETRIES = '0' }}"
+
+
+async def test_what_pip_downloads_is_there_for_the_model_and_the_check(desk, index):
+    check = "python3 -c 'import shop, tax; assert shop.total([tax.RATE]) == 7'"
+    await desk.open(pip_uses(index), files=NEEDS_TAX, hosts=[index], check=check)
+
+    result = await desk.run(shell("python3 -c 'import tax; print(tax.RATE)'"), FIX, report())
+
+    assert (await desk.results())[0].startswith("7\n")
+    assert result.facts.checks == (Check(before="failed", after="passed"),)
+    assert result.facts.change.paths == ("shop.py",)
+
+
+async def test_an_index_that_setup_is_refused_is_named_to_the_model_and_in_the_report(desk, index):
+    await desk.open(pip_uses(index), files=NEEDS_TAX)
+
+    await desk.run(report("blocked", "I could not install it."))
+
+    assert "127.0.0.2" in desk.model.chats[0].text
+    assert "127.0.0.2" in (await desk.rig.events(Requested))[-1].text["body"]
+
+
+async def test_a_node_project_runs_in_the_image_for_node(desk, monkeypatch):
+    """Both default images are stood in for, since tests pull none."""
+    node = f"{sandbox_image()}-node"
+    built = docker("build", "-t", node, "-", input=f"FROM {sandbox_image()}\nENV WHICH=node\n")
+    assert built.returncode == 0, built.stderr
+    monkeypatch.setattr(drivers, "DEFAULT_IMAGE", sandbox_image())
+    monkeypatch.setattr(setups, "NODE_IMAGE", node)
+    make_checkout(desk.repo, FILES | {"package.json": "{}"})
+    config = f'[[repos]]\nname = "shop"\ngit = "{desk.repo}"\n[sandbox]\ndriver = "docker"'
+    desk.rig.configure(config, model=desk.model)
+    await desk.rig.start("router", "source-local", "worker")
+    await desk.rig.watching("local:shop")
+
+    await desk.run(shell("echo $WHICH"), report())
+
+    assert (await desk.results())[0].startswith("node\n")
