@@ -13,6 +13,7 @@ from superagent_sim.demo.script import FIX
 from superagent_sim.model import Model, call, steps
 from tests.e2e.team import sandbox_settings
 from tests.rig import SUPERAGENT, clean_environment, git, make_checkout, superagent
+from tests.worker.desk import Gate
 
 # With no config, the defaults name a hosted model and an image to pull. This runs the same command with
 # those two defaults pointed at loopback and bubblewrap.
@@ -124,6 +125,18 @@ async def test_ctrl_c_stops_the_ticket(checkout, model, env):
 
     assert (process.returncode, output) == (130, b"Stopped T1. Nothing was pushed.\n")
     assert json.loads((await superagent("status", "--json", env=env, cwd=checkout)).stdout)["tickets"] == []
+
+
+async def test_a_check_that_the_running_services_would_not_use_is_refused(ask, model):
+    gate, work = Gate(FIX[0]), model.script
+    model.script = lambda chat: work(chat) if chat.calls else gate(chat)
+    first = asyncio.create_task(ask("fix it"))
+    await gate.reached.wait()
+    second = await ask("fix it too", "--check", "true")
+    gate.open.set()
+
+    assert second.returncode and "--check cannot apply" in second.stderr
+    assert (await first).returncode == 0
 
 
 async def test_it_uses_a_running_up_and_then_needs_no_key(checkout, model, env, tmp_path):

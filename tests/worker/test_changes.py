@@ -27,6 +27,7 @@ async def test_a_fix_is_delivered_with_measured_evidence(desk, driver):
         desk.git("log", "--format=%H %an %s", f"main..{branch}")
         == f"{change.commit} superagent Fix (see #3) for ＠bob"
     )
+    assert desk.git("log", "-1", "--format=%(trailers:key=Superagent-Ticket,valueonly)", branch) == "T1"
     for words in (
         "Totals were one too high.",
         "Drop the 1.",

@@ -54,7 +54,7 @@ def _parameters(tool: type[Tool]) -> Message:
 
 
 def _plain(schema: Message) -> Message:
-    """Without patterns and bounds, which `read` checks. llama.cpp refuses some, and slows down on others."""
+    """Without patterns and bounds, which `read` checks. llama.cpp refuses some patterns."""
     kept = {key: schema[key] for key in ("type", "enum", "default") if key in schema}
     return kept | ({"items": _plain(schema["items"])} if "items" in schema else {})
 
