@@ -237,6 +237,9 @@ def test_a_team_can_replace_a_notice_and_add_to_a_prompt(tmp_path):
     ("name", "text", "error"),
     [
         ("rooter.md", "x", "no prompt `rooter`"),
+        ("worker.add.md", "Be brief.", "such as `## @system`"),
+        ("worker.add.md", "Be brief.\n## @request\nBe kind.", "such as `## @system`"),
+        ("worker.add.md", "## @system\nBe brief.\n## @system\nBe kind.", "twice"),
         ("router.md", "{% if %}", "line 1"),
         ("notices.en.md", "## @forgotten\n{{ notes }}", "`notes`"),
     ],

@@ -40,6 +40,10 @@ class Prompts:
             raise UserError(f"prompts: {folder} is not a folder.")
         for file in sorted(folder.glob("*.md"), key=lambda file: file.stem.endswith(".add")):
             for name, text in _parts(file, file.stem.removesuffix(".add")).items():
+                if parts := [each.partition("/")[2] for each in sources if each.startswith(f"{name}/")]:
+                    raise UserError(
+                        f"{file}: start with the part that this is for, such as `## @{parts[0]}`."
+                    )
                 if name not in sources:
                     raise UserError(f"{file}: there is no prompt `{name}` to replace or add to.")
                 try:
@@ -65,6 +69,9 @@ def _parts(file: Path, stem: str) -> dict[str, str]:
         top, *rest = _SECTION.split(file.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise UserError(f"{file} is not UTF-8. Save it again as UTF-8.") from None
-    if not rest:
-        return {stem: top.strip()}
-    return {f"{stem}/{name}": text.strip() for name, text in zip(rest[::2], rest[1::2], strict=True)}
+    parts = {stem: top.strip()} if top.strip() or not rest else {}
+    for name, text in zip(rest[::2], rest[1::2], strict=True):
+        if f"{stem}/{name}" in parts:
+            raise UserError(f"{file}: `## @{name}` is there twice. Keep one.")
+        parts[f"{stem}/{name}"] = text.strip()
+    return parts
