@@ -1,6 +1,7 @@
 """What users stored opens in every later release.
 
-format-1.jsonl is the export of a run against the simulators, with a scripted model. Never make it again:
+format-1.jsonl is the export of a run against the simulators, with a scripted model. format-1-rare.jsonl has
+the types of event that it lacks, as the Router logged them from scripted senders. Never make either again:
 if a test here fails, the change has broken stored logs.
 """
 
@@ -9,35 +10,59 @@ from pathlib import Path
 
 import msgspec
 import pytest
+from msgspec.structs import fields, replace
 
 import superagent_router
 from superagent_cli.audit.export import record_of
-from superagent_events.event import Unknown
+from superagent_events.event import TYPES, Envelope, read
 from superagent_panel.projection.projector import progress
 from superagent_runtime.database import open_pool
 from tests.rig import superagent
 
 GOLDEN = Path(__file__).with_name("format-1.jsonl")
 LINES = GOLDEN.read_bytes().splitlines()
+RARE = GOLDEN.with_name("format-1-rare.jsonl")
+RECORDS = [
+    record_of(line) for file in GOLDEN.parent.glob("*.jsonl") for line in file.read_bytes().splitlines()
+]
 FIRST_SCHEMA = (Path(superagent_router.__file__).parent / "migrations" / "0001_log.sql").read_text()
 LOOKUP = ("position", "id", "type", "thread", "ticket", "cause", "url", "marker")
 ANCHOR = "189:8e43c513218ed2803166413d63096323c0b20c305dbf51e86c3b00326c238be7"
+RARE_ANCHOR = "97:793e6a18c75af342e9689c9710ed821dd219160805a6958612eb022850631cef"
 
 
-def holds(read, stored):
+def holds(found, stored):
     """Later releases may add fields, but must read every stored one as it was written."""
     if isinstance(stored, dict):
-        return all(name in read and holds(read[name], value) for name, value in stored.items())
+        return all(name in found and holds(found[name], value) for name, value in stored.items())
     if isinstance(stored, list):
-        return len(read) == len(stored) and all(map(holds, read, stored))
-    return read == stored
+        return len(found) == len(stored) and all(map(holds, found, stored))
+    return found == stored
 
 
 def test_every_stored_fact_is_read_whole():
-    for record in map(record_of, LINES):
-        facts = record.event().facts
-        assert not isinstance(facts, Unknown)
-        assert holds(json.loads(msgspec.json.encode(facts)), json.loads(record.row.facts))
+    for record in RECORDS:
+        event = json.loads(msgspec.json.encode(record.event()))
+        assert holds(event, json.loads(record.row.envelope))
+        assert holds(event["facts"], json.loads(record.row.facts))
+
+
+def test_every_type_of_event_is_in_a_golden_log():
+    assert {record.event().type for record in RECORDS} == TYPES.keys()
+
+
+def test_reading_keeps_every_field_of_the_envelope():
+    named = dict.fromkeys((field.name for field in fields(Envelope) if not field.required), "kept")
+    row = RECORDS[0].row
+    event = read(replace(row, envelope=json.dumps(json.loads(row.envelope) | named).encode()))
+    assert {name: getattr(event, name) for name in named} == named
+
+
+async def test_the_rare_events_verify_and_are_explained():
+    verified = await superagent("verify", "--file", RARE, "--anchor", RARE_ANCHOR)
+    why = await superagent("why", "T1", "--file", RARE)
+    assert verified.returncode == 0, verified.stdout
+    assert all(words in why.stdout for words in ("fix the rounding", "Watchdog", "closed"))
 
 
 async def test_the_export_verifies_and_explains():
