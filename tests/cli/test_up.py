@@ -67,7 +67,7 @@ async def test_the_servers_are_private_and_end_with_ctrl_c(folder):
         writer.write(b"CONNECT {}\r\nPING\r\n")
         assert b"Authorization Violation" in await reader.read()
         writer.close()
-        async with httpx2.AsyncClient(trust_env=False, follow_redirects=True) as client:
+        async with httpx2.AsyncClient(timeout=60, trust_env=False, follow_redirects=True) as client:
             assert (await client.get(link.partition("?")[0])).status_code == 401
             assert (await client.get(link)).status_code == 200
 

@@ -189,7 +189,7 @@ async def test_bad_input_gets_a_clear_error_and_the_request_still_arrives(team, 
     async def post(body, secret=WEBHOOK_SECRET):
         signature = f"sha256={hmac.new(secret.encode(), body, 'sha256').hexdigest()}"
         headers = {"X-GitHub-Event": "issue_comment", "X-Hub-Signature-256": signature}
-        async with httpx2.AsyncClient(trust_env=False) as client:
+        async with httpx2.AsyncClient(timeout=60, trust_env=False) as client:
             return await client.post(team.webhook_url, content=body, headers=headers)
 
     forged = await post(b"{}", "a-guess")

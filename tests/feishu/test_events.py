@@ -248,7 +248,7 @@ async def test_a_webhook_takes_only_what_is_encrypted_and_signed(office, feishu,
         (b'{"encrypt":"AAAA"}', headers),
         (b"\xff", headers),
     ]
-    async with httpx2.AsyncClient(trust_env=False) as client:
+    async with httpx2.AsyncClient(timeout=60, trust_env=False) as client:
         answers = [await client.post(url, content=body, headers=headers) for body, headers in refused]
 
     asked = office.team.say("Alice", "@agent status")

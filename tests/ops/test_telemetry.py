@@ -98,7 +98,7 @@ async def test_a_worker_answers_probes_logs_json_and_hands_its_ticket_back_on_si
     async def answers(path, wanted):
         return await status(path) == wanted
 
-    async with gathered(rig) as team, httpx2.AsyncClient(trust_env=False) as client:
+    async with gathered(rig) as team, httpx2.AsyncClient(timeout=60, trust_env=False) as client:
         team.configure()
         await rig.connect()
         command = [

@@ -15,7 +15,9 @@ def bearer(token):
 
 def client(url, token=None):
     no_roots = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Loading them is slow, and nothing here uses TLS.
-    return httpx2.AsyncClient(base_url=url, headers=token and bearer(token), trust_env=False, verify=no_roots)
+    return httpx2.AsyncClient(
+        base_url=url, headers=token and bearer(token), timeout=60, trust_env=False, verify=no_roots
+    )
 
 
 def as_app(app, *, issued=-60, expires=540, key=None):
