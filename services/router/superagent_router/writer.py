@@ -65,7 +65,6 @@ class Writer:
         self._runtime, self._lease, self._streams = runtime, lease, streams
         self.world = world
         self._turn = asyncio.Lock()
-        self._logged = world.hash
         self._snapshot_at = 0
 
     async def record(self, arrivals: Sequence[Arrival]) -> None:
@@ -120,6 +119,5 @@ class Writer:
             [name for erasure in erasures for name in erasure.events],
             [name for erasure in erasures for name in erasure.blobs],
         )
-        self._runtime.log.remember(self._logged, [each.event for each in entries])
-        self._logged = entries[-1].row.hash
+        self._runtime.log.remember(entries[0].previous, [each.event for each in entries])
         await self._streams.relay([each.row for each in entries])

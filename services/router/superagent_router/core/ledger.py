@@ -13,6 +13,8 @@ class Entry(Value, frozen=True):
     packed: Packed
     row: Row
     event: Event
+    previous: bytes
+    """The hash that it follows."""
 
 
 def advance(
@@ -35,6 +37,6 @@ def advance(
             producer=producer if itself else "router",
         )
         event = read(row, draft.facts if packed is as_sent else None)
+        entries.append(Entry(packed, row, event, world.hash))
         evolve(world, event)
-        entries.append(Entry(packed, row, event))
     return entries
