@@ -66,6 +66,12 @@ def test_who_is_addressed(team, write, text, addressed, command):
     assert (trigger.addressed, trigger.command) == (addressed, command)
 
 
+@pytest.mark.parametrize("more", ["```\nIndexError\n```", PNG])
+def test_a_command_word_with_code_or_a_picture_is_an_ordinary_message(team, more):
+    trigger = read(team.rich("Alice", "@agent 为什么？", more)).facts
+    assert (trigger.addressed, trigger.command) == ("agent", None)
+
+
 def test_a_direct_message_addresses_the_agent(team):
     assert read(team.feishu.direct("Alice").say("Alice", "@Bob said so")).facts.addressed == "agent"
 

@@ -34,6 +34,7 @@ class Shown(Value, frozen=True, kw_only=True):
     """On the page, but not something that the writer says: code, an emoji, a link's address."""
 
     text: str
+    is_emoji: bool = False
 
 
 Piece = str | Shown | Mention | File
@@ -43,6 +44,8 @@ class Content(Value, frozen=True, kw_only=True):
     body: str
     words: str
     """Without mentions, code and files."""
+    has_more: bool
+    """Code, a link or a file comes with the words."""
     mentioned: tuple[str, ...]
     """Ids. A mention of everyone is not among them."""
     opens_with_mention: bool
@@ -60,6 +63,9 @@ def read_content(message: Message) -> Content:
     return Content(
         body=body or f"[{_LABELS.get(message.type, message.type[:40])}]",
         words=without_invisible("".join(each if isinstance(each, str) else " " for each in pieces)).strip(),
+        has_more=any(
+            isinstance(each, File) or (isinstance(each, Shown) and not each.is_emoji) for each in pieces
+        ),
         mentioned=tuple(each.id for each in people),
         opens_with_mention=first in people,
         files=tuple(each for each in pieces if isinstance(each, File) and each.key),
@@ -122,7 +128,7 @@ def _node(node: dict[str, Any], mentions: dict[str, Mention]) -> list[Piece]:
         case "code_block":
             return [Shown(text=fenced(text.rstrip(), _string(node, "language").lower()))]
         case "emotion":
-            return [Shown(text=f"[{_string(node, 'emoji_type')}]")]
+            return [Shown(text=f"[{_string(node, 'emoji_type')}]", is_emoji=True)]
         case "media":
             return [Shown(text="[video]")]
         case "hr":

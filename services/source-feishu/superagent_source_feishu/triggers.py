@@ -86,7 +86,7 @@ def trigger_of(message: Message, content: Content, bot: Bot) -> Trigger:
         written_at=message.written_at,
         kind="message",
         addressed=_addressed(message, content, bot),
-        command=command_in(content.words),
+        command=None if content.has_more else command_in(content.words),
         tickets=tickets_in(content.words),
         attachments=tuple(map(unfetched, content.files[:FILES_MAX])),
         anchor=message.id,
