@@ -390,6 +390,22 @@ async def test_a_ticket_goes_on_when_a_source_that_it_follows_is_removed(team, r
     assert (await rig.cli("verify")).returncode == 0
 
 
+async def test_work_goes_on_when_the_base_of_its_pull_request_is_merged_and_deleted(team, rig):
+    await team.start()
+    theirs = team.repo.open_pull("mallory", "Notes", files={"NOTES.md": "x\n"}, branch="notes")
+    theirs.comment("alice", f"@{AGENT} fix the total on top of this")
+    await team.hears(theirs, 2)
+    await rig.at_rest()
+    ours = team.repo.pulls[1]
+    ours.base = "main"  # As GitHub does.
+    theirs.merge("alice", delete_branch=True)
+    ours.comment("alice", "Please add a line to the changelog.")
+    _, second = await rig.logged(Reported, 2)
+    await rig.at_rest()
+
+    assert (second.facts.outcome, ours.head_sha) == ("ready", second.facts.change.commit)
+
+
 async def test_a_pull_request_that_was_refused_is_opened_on_continue(team, rig):
     team.model.script = working(*FIX)
     await team.start()

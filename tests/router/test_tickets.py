@@ -23,6 +23,7 @@ from tests.router.desk import (
     START,
     Desk,
     change,
+    pull,
 )
 
 
@@ -632,3 +633,86 @@ def test_status_on_its_own_thread_does_not_reveal_quiet_work(dropped):
         desk.report("failed")
     desk.write(command="status")
     assert desk.said() == ["I have no such work here."]
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_a_request_that_a_merge_cuts_short_is_told_so(finished):
+    desk = Desk()
+    desk.pull_request()
+    desk.write(PULL, addressed="nobody" if finished else "agent")
+    desk.report(proposed=change("c2", expected="c1")) if finished else desk.claim()
+    desk.write(PULL, kind="merged", addressed="nobody", pull=pull(open=False))
+
+    [told] = desk.said(PULL)
+    assert "not in it" in told and "continue T1" in told
+
+
+def test_a_remark_before_a_merge_gets_no_reply():
+    desk = Desk()
+    desk.pull_request()
+    desk.write(PULL, addressed="nobody", body="Looks good.")
+    desk.claim()
+    desk.write(PULL, kind="merged", addressed="nobody", pull=pull(open=False))
+
+    assert desk.said(PULL) == []
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_a_request_that_is_decided_after_the_merge_gets_a_new_branch(stopped):
+    desk = Desk()
+    branch = desk.pull_request().mandate.branch
+    if stopped:  # Then the request waits for its Eval, and not for the Worker.
+        desk.write(PULL, command="stop")
+        desk.deliver()
+    asked = desk.write(PULL, pull=pull(branch=branch))
+    desk.write(PULL, kind="merged", addressed="nobody", pull=pull(branch=branch, open=False))
+    desk.evaluate(asked)
+
+    mandate = desk.ticket("T2").mandate
+    assert (mandate.base, mandate.start) == ("main", None)
+    assert mandate.branch != branch
+
+
+def test_a_reply_on_a_pull_request_also_reaches_the_ticket_that_asked_for_it():
+    desk = Desk()
+    on = {"pull": pull(branch=desk.pull_request().mandate.branch)}
+    asked = desk.write(PULL, **on)
+    desk.claim()
+    desk.send(HandedBack(assignment=2, input=asked), ticket="T1")
+    desk.report(message="")
+    desk.evaluate(asked)
+    desk.report("question", name="T2", message="Which one?")
+    desk.write(PULL, addressed="nobody", **on)
+
+    assert (desk.ticket("T1").state, desk.ticket("T2").state) == ("queued", "queued")
+
+
+def test_a_chat_that_was_promised_a_result_hears_of_a_failure():
+    desk = Desk()
+    desk.request()
+    desk.evaluate(desk.write(CHAT), action="attach", target="T1")
+    desk.report("failed", message="Setup fails.")
+    desk.evaluate(desk.write(OTHER_CHAT), action="attach", target="T1")
+
+    assert "T1 failed" in desk.said(CHAT)[1]
+    assert "waits for a person" in desk.said(OTHER_CHAT)[0]
+
+
+def test_why_on_github_does_not_name_who_said_continue_in_a_chat():
+    desk = Desk(public=True)
+    desk.request()
+    desk.write(ISSUE, command="stop")
+    desk.deliver()
+    desk.write(CHAT, command="continue", tickets=("T1",))
+    desk.write(ISSUE, command="why")
+
+    assert desk.said(ISSUE)[-1].startswith("T2 was asked for by an allowed person")
+
+
+def test_stopping_another_conversations_ticket_keeps_the_request_made_here():
+    desk = Desk()
+    desk.request(ISSUE)
+    asked = desk.write(OTHER_ISSUE)
+    desk.write(OTHER_ISSUE, command="stop", tickets=("T1",))
+
+    assert (desk.ticket("T1").state, list(desk.world.pending)) == ("closed", [asked])

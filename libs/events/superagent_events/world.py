@@ -24,7 +24,7 @@ from superagent_events.event import GENESIS, Event
 from superagent_events.mandate import Usage
 from superagent_events.policy import Policy, PolicyChanged
 from superagent_events.ticket import Ticket
-from superagent_events.triggers import Actor, Behind, Heard, Pinned, Synced, Trigger, source_of
+from superagent_events.triggers import FATES, Actor, Behind, Heard, Pinned, Synced, Trigger, source_of
 from superagent_events.work import Opened, Settled
 
 EXPLICIT_SHARE = 0.25
@@ -56,6 +56,8 @@ class Pending(Value, frozen=True, kw_only=True):
     trace: str | None = None
     remarks: tuple[Heard, ...] = ()
     """For a request, the latest that people have written to nobody on its Thread since."""
+    pull_ended: bool = False
+    """The pull request that it was written on has been merged or closed since."""
 
 
 class Effect(Value, frozen=True, kw_only=True):
@@ -234,7 +236,16 @@ def _evolve_intake(world: World, event: Event) -> None:
                 at=event.at,
                 handed_back_by=event.ticket,
                 trace=event.trace,
+                pull_ended=any(
+                    each.pull_thread == heard.thread and each.closed.reason in ("merged", "pull_closed")
+                    for each in world.tickets.values()
+                    if each.closed and event.cause != heard.id
+                ),
             )
+        case Trigger(kind=kind) if kind in FATES:
+            for name, each in world.pending.items():
+                if each.heard.thread == event.thread:
+                    world.pending[name] = replace(each, pull_ended=kind != "reopened")
         case Trigger() if world.pending and _is_remark(event.facts):
             _keep_remark(world, Heard(id=event.id, thread=event.thread or "", trigger=event.facts))
 

@@ -1,5 +1,6 @@
 """Where an Assignment starts: the base, the branch as people left it, and the last checkpoint."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,9 +54,9 @@ async def find_footing(journal: Journal, repo: Repo, folder: Path) -> Footing:
     further = [start.ref] if start and not ticket.head and not start.ref.startswith("refs/heads/") else []
     repository = Repository(folder, await fetch(journal, repo, *further))
     branches = await repository.refs("refs/heads/")
-    if mandate.base not in branches:
+    if not (tip := next((branches[name] for name in _bases(journal, repo) if name in branches), None)):
         raise HaltError("blocked", "no_base", repo=repo.name, branch=mandate.base)
-    base, head = await read_base(repository, branches[mandate.base]), branches.get(mandate.branch or "")
+    base, head = await read_base(repository, tip), branches.get(mandate.branch or "")
     name = _checkpoint_name(journal)
     blob = await journal.runtime.blobs.get(name) if name else None
     checkpoint = msgspec.msgpack.decode(blob, type=Checkpoint) if blob else None
@@ -72,6 +73,18 @@ async def find_footing(journal: Journal, repo: Repo, folder: Path) -> Footing:
     saved = await _load(repository, base, checkpoint) if checkpoint and not broken else None
     onto = head or (start.commit if start else None)
     return Footing(repository, branches, base, head, onto, saved, lost=broken or bool(name and not saved))
+
+
+def _bases(journal: Journal, repo: Repo) -> Iterator[str]:
+    """When the base of a pull request is merged and deleted, the forge points that at the branch below."""
+    ticket = journal.ticket
+    yield ticket.mandate.base
+    if ticket.pull:
+        news = (each.heard for each in reversed((*ticket.read, *ticket.unread)))
+        for heard in (*news, ticket.origin):
+            if heard and heard.thread == ticket.pull_thread and heard.trigger.pull:
+                yield heard.trigger.pull.base
+        yield journal.world.places[repo.place].default_branch
 
 
 def _checkpoint_name(journal: Journal) -> str | None:

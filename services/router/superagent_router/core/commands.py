@@ -64,9 +64,11 @@ def obey(scene: Scene, heard: Heard) -> Drafts:
 
 
 def _stop(scene: Scene, heard: Heard, tickets: list[Ticket]) -> Drafts:
+    """A stop that names only other conversations' Tickets leaves the requests of its own alone."""
+    here = not tickets or any(s.thread == heard.thread for each in tickets for s in each.subscriptions)
     undecided = [
         each.heard
-        for each in scene.world.pending.values()
+        for each in (scene.world.pending.values() if here else ())
         if each.heard.thread == heard.thread and each.heard.trigger.written_at <= heard.trigger.written_at
     ]
     yield scene.decided("stop", [heard, *undecided], "The command `stop`.")
@@ -89,6 +91,8 @@ def _tell(scene: Scene, heard: Heard, tickets: list[Ticket], once: str | None = 
         {
             "ticket": each,
             "held": world.held_push(each.id) is not None,
+            # A chat may have said `continue` to a Ticket from GitHub, and its members are not named there.
+            "named": may_instruct(world, each.origin.trigger.place, trigger.place),
             # A pull request follows a Ticket from a chat, but may not be told what was said there.
             "text": scene.past.texts.get(each.id, {})
             if world.visible(each.mandate.place, trigger.place)

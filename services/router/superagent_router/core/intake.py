@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from superagent_events.effects import Push
 from superagent_events.gate import Judgement, asker_of, judge, unheard
 from superagent_events.policy import GROUPS, is_listed
 from superagent_events.ticket import Ticket
@@ -48,7 +49,7 @@ def _pin(scene: Scene, actor: Actor) -> Drafts:
 
 
 def _subscribers(world: World, heard: Heard) -> list[Ticket]:
-    """A named Ticket or the pull request's owner, else all that follow the Thread."""
+    """A named Ticket; else the pull request's owner, with any that awaits a reply there; else all."""
     trigger = heard.trigger
     if trigger.kind == "ask":
         return []
@@ -61,7 +62,9 @@ def _subscribers(world: World, heard: Heard) -> list[Ticket]:
     named = [
         each for each in (tickets if trigger.place == OPERATOR else following) if each.id in trigger.tickets
     ]
-    return named or [each for each in following if each.pull_thread == heard.thread] or following
+    owners = [each for each in following if each.pull_thread == heard.thread]
+    asking = [t for t in following if t not in owners and t.state == "waiting" and t.outcome != "ready"]
+    return named or (owners + asking if owners else following)
 
 
 def _pass_through(scene: Scene, heard: Heard, judgement: Judgement, tickets: Sequence[Ticket]) -> Drafts:
@@ -113,12 +116,22 @@ def _wake_for_a_round(scene: Scene, ticket: Ticket, news: Input) -> Drafts:
 
 
 def _end_with_pull(scene: Scene, ticket: Ticket, heard: Heard) -> Drafts:
-    """The forge shows what happened; people elsewhere are told."""
+    """The forge shows what happened. People elsewhere are told, and so is anyone whose request came too late."""
     merged = heard.trigger.kind == "merged"
+    landing = any(isinstance(each.request.action, Push) for each in scene.world.effects_of(ticket.id))
     yield from close(scene, ticket, "merged" if merged else "pull_closed")
-    for follow in ticket.subscriptions:
-        if follow.asker and follow.place != heard.trigger.place:
-            yield scene.reply(follow.asker, "pull_ended", purpose="result", about=ticket, merged=merged)
+    late = {
+        each.thread: each
+        for each in (*(ticket.answered if landing else ()), *ticket.owed)
+        if asker_of(each.trigger).kind == "person" and (landing or each.trigger.addressed == "agent")
+    }
+    elsewhere = {
+        s.thread: s.asker for s in ticket.subscriptions if s.asker and s.place != heard.trigger.place
+    }
+    for thread, asker in (elsewhere | late).items():
+        yield scene.reply(
+            asker, "pull_ended", purpose="result", about=ticket, merged=merged, late=thread in late
+        )
     yield from tidy(scene, ticket.id)
 
 

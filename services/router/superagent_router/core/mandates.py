@@ -27,12 +27,13 @@ def grant(
     change_code: bool = True,
     avoid: tuple[str, ...] = (),
     outsider: bool = False,
+    pull_ended: bool = False,
 ) -> Opened:
     """For the first cited Trigger, on a person's word or else by `rule`. Every limit is the Policy's."""
     origin, limits = cited[0], world.policy.limits
     key = fingerprint(origin.id, repo.name)
     base, branch, start, adopted = world.places[repo.place].default_branch, f"superagent/{key}", None, False
-    if (pull := origin.trigger.pull) and pull.open:
+    if (pull := origin.trigger.pull) and pull.open and not pull_ended:
         start = Start(ref=pull.ref, commit=pull.commit, fork=pull.fork)
         adopted = rule is None and _may_add_to(world, repo, pull, origin)
         # Work on someone else's branch is offered to that branch. A fork's cannot be offered to.

@@ -16,7 +16,7 @@ from superagent_router.core.lifecycle import (
     withdraw,
 )
 from superagent_router.core.mandates import stands
-from superagent_router.core.reports import askers_of, refuse
+from superagent_router.core.reports import askers_of, refuse, troubled
 from superagent_router.core.scene import Drafts, Scene
 
 
@@ -72,7 +72,7 @@ def on_intervened(scene: Scene, ticket: Ticket, verdict: Intervened) -> Drafts:
         yield from close(scene, ticket, "dropped")
     elif verdict.action == "ask":
         finding = scene.message.text.get("finding", "")
-        for asker in askers_of(ticket):
+        for asker in troubled(ticket):
             yield scene.reply(
                 asker, "stuck", once=ticket.assignment, purpose="result", about=ticket, finding=finding
             )

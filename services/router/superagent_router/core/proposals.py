@@ -187,6 +187,7 @@ def _accept(
         change_code=proposal.change_code,
         avoid=proposal.avoid,
         outsider=outsider,
+        pull_ended=basis[0].pull_ended,
     )
     text = {
         "title": words.get("title", ""),

@@ -4,7 +4,7 @@ from superagent_events.effects import Receipt, Reply
 from superagent_events.work import Input, Subscription
 from superagent_events.world import Effect
 from superagent_router.core.lifecycle import close_if_finished, dependents, inform, subscribe, tidy, withdraw
-from superagent_router.core.reports import askers_of
+from superagent_router.core.reports import troubled
 from superagent_router.core.scene import Drafts, Scene
 
 ERROR_MAX_CHARACTERS = 600
@@ -26,7 +26,7 @@ def on_receipt(scene: Scene, effect: Effect, receipt: Receipt) -> Drafts:
         yield from inform(scene, ticket, Input(id=scene.message.id, kind="moved"))
     elif receipt.status == "failed" and not isinstance(action, Reply):
         error = " ".join(scene.message.text.get("error", "").split())[:ERROR_MAX_CHARACTERS]
-        for asker in askers_of(ticket):
+        for asker in troubled(ticket):
             yield scene.reply(
                 asker, "undelivered", once=ticket.reports, purpose="result", about=ticket, error=error
             )

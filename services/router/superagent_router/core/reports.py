@@ -45,7 +45,7 @@ def on_report(scene: Scene, ticket: Ticket, report: Reported) -> Drafts:
 
 def refuse(scene: Scene, ticket: Ticket, breach: Breach) -> Drafts:
     yield scene.draft(ChangeRefused(breach=breach), ticket=ticket.id)
-    for asker in askers_of(ticket):
+    for asker in troubled(ticket):
         yield scene.reply(
             asker, "refused", once=ticket.reports, purpose="result", about=ticket, breach=breach
         )
@@ -60,6 +60,11 @@ def askers_of(ticket: Ticket, *, everyone: bool = False) -> list[Heard]:
     ):  # The operator spoke for whoever first asked.
         askers = [ticket.origin, *askers]
     return concerned(ticket, askers, everyone=everyone)
+
+
+def troubled(ticket: Ticket) -> list[Heard]:
+    """Who must hear that no result is coming unless a person acts."""
+    return concerned(ticket, (*left_waiting(ticket), *askers_of(ticket)))
 
 
 def _keep_notes(scene: Scene, ticket: Ticket) -> Drafts:
@@ -77,8 +82,8 @@ def _tell(scene: Scene, ticket: Ticket, report: Reported) -> Drafts:
     unmet = (
         report.outcome == "dropped" and ticket.mandate.strength == "explicit" and ticket.outcome != "ready"
     )
-    if message or unmet or report.outcome in ("blocked", "failed"):
-        for asker in concerned(ticket, (*left_waiting(ticket), *askers)) if unmet else askers:
+    if (trouble := unmet or report.outcome in ("blocked", "failed")) or message:
+        for asker in troubled(ticket) if trouble else askers:
             yield scene.reply(
                 asker,
                 "report",
