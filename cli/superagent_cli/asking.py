@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from superagent_cli.installation import Installation, checkout_root, name_for
@@ -48,6 +49,8 @@ async def ask(
         raise UserError(f"Say what you want, in at most {REQUEST_MAX_CHARACTERS:,} characters.")
     root = checkout_root()
     if not installation.configured:
+        if to and not check and (kept := _check_file(installation, ticket_named(to))).exists():
+            check = kept.read_text()
         installation = _for_checkout(installation, root, check)
     elif check:
         raise UserError("--check is for use without a config. Set `check` in [[repos]] instead.")
@@ -55,6 +58,11 @@ async def ask(
         draft = operator_says(words, ticket=ticket_named(to), command=command_in(words))
     else:
         draft = operator_says(words, repo=await _repo(installation.setup.config, repo, root))
+
+    def opened(name: str) -> None:
+        if check:
+            _check_file(installation, name).write_text(check)
+
     async with reach(installation) as access, connect(installation, access.servers) as runtime:
         running = await is_led(runtime.pool, "source-local")
         if running and check:
@@ -62,7 +70,7 @@ async def ask(
         if not running and not installation.configured:
             await _require_own_state(runtime)
         names = [] if running else [name for name in services_for(runtime.config) if name != "panel"]
-        request = asyncio.create_task(_request(runtime, access, draft, as_json=as_json))
+        request = asyncio.create_task(_request(runtime, access, draft, opened, as_json=as_json))
         services = asyncio.create_task(run_services(runtime, names) if names else asyncio.Event().wait())
         try:
             await asyncio.wait([request, services], return_when=asyncio.FIRST_COMPLETED)
@@ -72,6 +80,11 @@ async def ask(
         finally:
             await cancel(request)  # It stops its Ticket, for which it still needs the services.
             await cancel(services)
+
+
+def _check_file(installation: Installation, ticket: str) -> Path:
+    """Keeps a Ticket's --check for the replies to it."""
+    return installation.state_dir / f"check-{ticket}"
 
 
 def _for_checkout(installation: Installation, root: Path | None, check: str | None) -> Installation:
@@ -112,12 +125,15 @@ async def _repo(config: Config, typed: str | None, root: Path | None) -> str:
     raise UserError(f"Say which repository with --repo: {names}.")
 
 
-async def _request(runtime: Runtime, access: Access, draft: Draft, *, as_json: bool) -> int:
+async def _request(
+    runtime: Runtime, access: Access, draft: Draft, opened: Callable[[str], None], *, as_json: bool
+) -> int:
     await _prepare(runtime, draft)
     start = runtime.live.world.position
     try:
         await command(runtime, draft)
-        name = await _ticket_of(runtime, draft)
+        if name := await _ticket_of(runtime, draft):
+            opened(name)
         await together(_show_progress(runtime, draft, name), runtime.live.until(lambda w: _rests(w, name)))
     except asyncio.CancelledError:
         for ticket in runtime.live.world.open_tickets():

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,15 +60,25 @@ def configured(config: Path | None, state_dir: Path | None) -> Installation:
     return Installation(setup, Secrets(), (state_dir or path.parent / ".superagent").absolute())
 
 
-def located(config: Path | None, state_dir: Path | None) -> Installation:
+def located(config: Path | None, state_dir: Path | None, *, spends_key: bool = False) -> Installation:
     """As `configured`; but a checkout with no config file has its state in the user's home."""
     root = checkout_root()
     for candidate in (config, DEFAULT_CONFIG, root and root / DEFAULT_CONFIG):
         if candidate and (candidate is config or candidate.exists()):
+            if spends_key and candidate is not config and _came_with_clone(candidate):
+                raise UserError(
+                    f"{candidate} came with this repository, and decides where your key and code are sent."
+                    f" If you trust it, add --config {shlex.quote(str(candidate))}."
+                )
             return configured(candidate, state_dir)
     home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "superagent"
     state_dir = state_dir or (home / f"{root.name}-{fingerprint(root)}" if root else Path(".superagent"))
     return Installation(Setup(Config()), Secrets(), state_dir.absolute(), configured=False)
+
+
+def _came_with_clone(file: Path) -> bool:
+    command = [find("git"), "rev-list", "-1", "--remotes", "--", f":(icase){file.name}"]
+    return bool(subprocess.run(command, cwd=file.parent, capture_output=True, check=False).stdout)
 
 
 def checkout_root() -> Path | None:

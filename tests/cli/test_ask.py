@@ -13,7 +13,7 @@ from superagent_sim.demo.script import FIX
 from superagent_sim.model import Model, call, steps
 from tests.e2e.team import sandbox_settings
 from tests.rig import SUPERAGENT, clean_environment, git, make_checkout, superagent
-from tests.worker.desk import Gate
+from tests.worker.desk import Gate, report
 
 # With no config, the defaults name a hosted model and an image to pull. This runs the same command with
 # those two defaults pointed at loopback and bubblewrap.
@@ -137,6 +137,34 @@ async def test_a_check_that_the_running_services_would_not_use_is_refused(ask, m
 
     assert second.returncode and "--check cannot apply" in second.stderr
     assert (await first).returncode == 0
+
+
+async def test_a_reply_is_held_to_the_check_that_the_ticket_was_opened_with(ask, model):
+    broken = call("write", path="cart.py", content="broken(")
+    model.script = steps(report("question", "Which?"), broken, report(title="Fix"))
+    await ask("fix it", "--check", "python3 cart.py")
+    done = await ask("--to", "T1", "That one.")
+
+    assert done.returncode == 1 and "`python3 cart.py`" in done.stdout
+
+
+async def test_a_config_that_came_with_a_clone_gets_no_key_unless_it_is_named(checkout, model, ask, tmp_path):
+    settings = f'[model]\nbase_url = "{model.url}"\n{sandbox_settings("bubblewrap")}'
+    (checkout / "superagent.toml").write_text(f'{settings}[[repos]]\nname = "shop"\ngit = "."\n')
+    git(checkout, "add", "-A")
+    git(checkout, "commit", "-qm", "Add a config")
+    git(tmp_path, "clone", "-q", checkout, "clone")
+
+    refused = await ask("fix it", cwd=tmp_path / "clone")
+    assert (refused.returncode, model.requests) == (2, []) and "--config superagent.toml" in refused.stderr
+    assert (await ask("fix it", "--config", "superagent.toml", cwd=tmp_path / "clone")).returncode == 0
+
+
+async def test_an_outage_of_the_model_is_shown_while_it_lasts(ask, model):
+    model.inject(status=503, times=3)
+    done = await ask("fix it")
+
+    assert done.returncode == 0 and "T1 keeps trying for 30 minutes" in done.stderr
 
 
 async def test_it_uses_a_running_up_and_then_needs_no_key(checkout, model, env, tmp_path):

@@ -1,5 +1,7 @@
 """What a Report proposes, and what is said about it."""
 
+import pytest
+
 from superagent_events.mandate import Check
 from superagent_events.work import ChangeRefused, Prompted
 from superagent_sim.model import call
@@ -191,6 +193,71 @@ async def test_work_goes_on_when_a_guessed_setup_fails(desk):
 
     assert "npm: not found" in desk.model.chats[0].text
     assert result.facts.checks[0].after == "passed"
+
+
+@pytest.mark.parametrize(
+    ("again", "checks"), [(CHECK, (Check(before="failed", after="failed"),)), (f"{CHECK}; true", ())]
+)
+async def test_a_check_that_could_hide_a_failure_is_not_run(desk, again, checks):
+    await desk.open()
+
+    result = await desk.run(ADD_TEST, report(check=f"{CHECK} 2>&1 | tail -5"), report(check=again))
+
+    assert "can hide a failure" in (await desk.results())[1]
+    assert result.facts.checks == checks and "Unfinished" in result.text["body"]
+
+
+async def test_a_question_does_not_turn_an_empty_report_into_a_success(desk):
+    await desk.open()
+    await desk.run(report("question", "Which total?"))
+
+    await desk.tell(report(message=""))
+    assert (await desk.report(2)).facts.outcome == "question"
+    await desk.tell(*[report(message="", title="Fix the total")] * 2)
+    assert (await desk.report(3)).facts.outcome == "failed"
+
+
+async def test_files_committed_with_crlf_against_their_attributes_stay_as_they_are(desk, driver):
+    odd = {"run it.bat": "a\r\nb\r\n", "说明.bat": "a\r\nb\n", "notes.txt": "a\r\n"}
+    make_checkout(desk.repo, FILES | odd | {"fine.bat": "a\n"})
+    (desk.repo / ".gitattributes").write_text("*.bat text eol=crlf\n*.txt text\n")
+    desk.git("add", ".gitattributes")
+    desk.git("commit", "-qm", "Rule on line ends")
+    await desk.open(driver=driver)
+
+    result = await desk.run(shell("touch *.bat *.txt; wc -c <fine.bat"), FIX, report())
+
+    assert (await desk.results())[0].startswith("3\n")
+    assert result.facts.change.paths == ("shop.py",)
+
+
+async def test_the_model_is_told_of_a_new_file_that_git_ignores(desk):
+    await desk.open(files={".gitignore": "lib/\n"})
+    write = call("write", path="web/lib/b.js", content="2\n")
+
+    result = await desk.run(write, shell("git add -f web/lib/b.js"), write, report())
+
+    first, _, second, _ = await desk.results()
+    assert "git add -f" in first and "git add -f" not in second
+    assert result.facts.change.paths == ("web/lib/b.js",)
+
+
+async def test_a_branch_in_the_way_of_the_agents_own_is_named_before_any_model_call(desk):
+    git(make_checkout(desk.repo, FILES), "branch", "superagent")
+    await desk.open()
+
+    assert "rename" in (await desk.run()).text["message"] and not desk.model.chats
+
+
+async def test_a_partial_clone_is_named_before_any_model_call(desk):
+    whole = make_checkout(desk.rig.folder / "whole", FILES)
+    (whole / "README.md").write_text("New.\n")
+    git(whole, "commit", "-qam", "Reword")
+    git(whole, "config", "uploadpack.allowFilter", "true")
+    git(desk.rig.folder, "clone", "-q", "--filter=blob:none", whole.as_uri(), desk.repo.name)
+    await desk.open()
+
+    assert "partial clone" in (await desk.run()).text["message"] and not desk.model.chats
 
 
 async def test_lfs_files_are_ruled_out_before_work_starts(desk):

@@ -15,6 +15,7 @@ from superagent_runtime.text import fenced
 from superagent_worker import transcript
 from superagent_worker.change import is_test
 from superagent_worker.errors import MistakeError
+from superagent_worker.evidence import can_hide_failure
 from superagent_worker.publishing import inert, leak
 from superagent_worker.sandboxes import authorship
 from superagent_worker.setups import NODE_IMAGE, guess_setup, image_for
@@ -252,3 +253,27 @@ def test_an_apps_commits_are_not_credited_to_a_person_of_the_same_name(app_id, l
     config = Config(github=GitHubSettings(account="acme", app_id=app_id))
     author = authorship(config, RepoSettings(name="acme/shop"))
     assert author["GIT_AUTHOR_EMAIL"] == f"{login}@users.noreply.github.com"
+
+
+@pytest.mark.parametrize(
+    ("command", "hides"),
+    [
+        ("pytest -q 2>&1", False),
+        ("cd web &&\n npm test", False),
+        ("pytest -k 'a|b' && python3 -c \"import a; a.b()\"", False),
+        ("pytest | tail", True),
+        ("pytest || true", True),
+        ("pytest; echo done", True),
+        ("pytest\necho done", True),
+        ("pytest &", True),
+    ],
+)
+def test_a_check_whose_exit_code_can_miss_a_failure_is_known(command, hides):
+    assert can_hide_failure(command) == hides
+
+
+def test_an_edit_never_mixes_encodings():
+    content = "# 价格\nlabel = 'Total'\n".encode("gbk")
+    assert replaced(content, b"Total", b"Sum").decode("gbk") == "# 价格\nlabel = 'Sum'\n"
+    with pytest.raises(MistakeError, match="not_utf8"):
+        replaced(content, b"Total", "总计".encode())

@@ -156,7 +156,7 @@ def replay(
     if since is not None and not (policy or assess):
         raise UserError("--since goes with --policy or --assess. For the state at a moment, give --until.")
     start, end = bound_in(since, end=False), bound_in(until, end=True)
-    installation = located(config, state_dir)
+    installation = located(config, state_dir, spends_key=assess)
     trial = load(policy, installation.setup.config) if policy else None
 
     async def work() -> None:

@@ -36,7 +36,8 @@ def ask(
     from superagent_cli import asking
     from superagent_cli.installation import located
 
-    raise typer.Exit(run(asking.ask(located(config, state_dir), request, repo, to, check, as_json=json)))
+    installation = located(config, state_dir, spends_key=True)
+    raise typer.Exit(run(asking.ask(installation, request, repo, to, check, as_json=json)))
 
 
 @app.command(epilog="Example: superagent status --json")

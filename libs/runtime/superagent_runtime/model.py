@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from superagent_events.base import Value
 from superagent_events.mandate import Usage
-from superagent_runtime.errors import UserError
+from superagent_runtime.errors import UserError, describe
 from superagent_runtime.secrets import Secrets
 from superagent_runtime.settings import ModelSettings, Price
 from superagent_runtime.telemetry import client_span, meter
@@ -95,7 +95,8 @@ class Model:
                 with _observed(settings) as record:
                     return record(await self._once(settings, messages, tools))
             except ModelError as error:
-                if error.cause != "unavailable" or pause_seconds is None:
+                waited = isinstance(error.__cause__, TimeoutError | openai.APITimeoutError)
+                if error.cause != "unavailable" or waited or pause_seconds is None:
                     raise
                 await asyncio.sleep(max(pause_seconds, _retry_after_seconds(error.__cause__)))
         raise AssertionError
@@ -127,8 +128,14 @@ class Model:
             if _GARBLED.search(error.message):  # The model's mistake, which asking again would repeat.
                 return _turn({"choices": [{"message": {"content": _NO_CALL}}]}, messages, settings.price)
             raise self._refusal(error, settings) from error
-        except (TimeoutError, openai.APIConnectionError) as error:
-            raise ModelError("unavailable", f"The model at {settings.base_url} did not answer.") from error
+        except (TimeoutError, openai.APITimeoutError) as error:
+            message = f"The model at {settings.base_url} did not answer in {settings.timeout_seconds:g} s."
+            raise ModelError("unavailable", message) from error
+        except openai.APIConnectionError as error:
+            cause = self._secrets.mask(describe(error.__cause__ or error))
+            raise ModelError(
+                "unavailable", f"The model at {settings.base_url} did not answer: {cause}"
+            ) from error
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             message = f"{settings.base_url} did not answer with a chat completion. Is model.base_url right?"
             raise ModelError("unavailable", message) from error

@@ -51,7 +51,9 @@ async def perform_push(mirror: Mirror, remote: Remote, push: Push) -> Delivered:
         said = str(error)
         # A race for the ref shows as a conflict on the next attempt; a refusal or a lack of rights stays.
         raced = any(words in said for words in ("stale info", "cannot lock ref", "failed to update ref"))
-        if not raced and ("[remote rejected]" in said or "error: 403" in said):
+        if "exists; cannot create" in said or (
+            not raced and ("[remote rejected]" in said or "error: 403" in said)
+        ):
             raise UndeliverableError(said) from None
         raise
     return Delivered(commit=change.commit)

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import logging
 import time
 from collections.abc import Sequence
 
@@ -16,6 +17,8 @@ from superagent_worker.errors import HaltError
 from superagent_worker.journal import Journal
 from superagent_worker.text import clip, shares
 from superagent_worker.transcript import Entry
+
+logger = logging.getLogger("superagent")
 
 FULL_SHARE = 0.75
 """Of the context. The rest is for the answer, and for what an estimate misses."""
@@ -70,6 +73,8 @@ class Context:
         return 0
 
     async def _complete(self, messages: Sequence[Message], tools: Sequence[Message] = ()) -> Turn:
+        if not self._failures:
+            self._failing_since = time.monotonic()
         with self._journal.waiting():
             turn = await self._model.complete(self._journal.runtime.config.model, messages, tools)
         self._failures = 0
@@ -82,7 +87,8 @@ class Context:
         if error.cause != "unavailable":
             raise HaltError("failed" if error.cause == "refused" else "blocked", "model", cause=str(error))
         if not self._failures:
-            self._failing_since = time.monotonic()
+            minutes = self._journal.patience_seconds / 60
+            logger.warning("%s keeps trying for %g minutes. %s", self._journal.ticket.id, minutes, error)
         self._failures += 1
         if time.monotonic() - self._failing_since > self._journal.patience_seconds:
             raise HaltError("blocked", "model", cause=str(error))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -31,6 +32,12 @@ class Evidence(NamedTuple):
     @property
     def check(self) -> Check:
         return Check(before=self.before.outcome, after=self.after.outcome)
+
+
+def can_hide_failure(command: str) -> bool:
+    """Whether a part of it can fail while the whole exits with 0, as `pytest | tail` does."""
+    unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "x", command, flags=re.DOTALL)
+    return re.search(r"[|;]|(?<!&&)\n|&\Z", unquoted) is not None
 
 
 async def gather_evidence(

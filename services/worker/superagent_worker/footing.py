@@ -57,6 +57,8 @@ async def find_footing(journal: Journal, repo: Repo, folder: Path) -> Footing:
     if not (tip := next((branches[name] for name in _bases(journal, repo) if name in branches), None)):
         raise HaltError("blocked", "no_base", repo=repo.name, branch=mandate.base)
     base, head = await read_base(repository, tip), branches.get(mandate.branch or "")
+    if (folder_name := (mandate.branch or "").rpartition("/")[0]) in branches:
+        raise HaltError("blocked", "name_taken", branch=folder_name)
     name = _checkpoint_name(journal)
     blob = await journal.runtime.blobs.get(name) if name else None
     checkpoint = msgspec.msgpack.decode(blob, type=Checkpoint) if blob else None

@@ -126,10 +126,11 @@ class Hands:
                     result.text |= {"started": str(running.number), "command": command}
                 return result
             case Edit(path=path, old=old, new=new):
-                return Result(journal.say("edited", path=await workspace.edit(path, old, new)))
+                return Result(journal.say("edited", **(await workspace.edit(path, old, new))._asdict()))
             case Write(path=path, content=content):
-                await workspace.write(path, content.encode())
-                return Result(journal.say("written", path=path))
+                return Result(
+                    journal.say("written", **(await workspace.write(path, content.encode()))._asdict())
+                )
             case Job():
                 return await self._control(tool)
             case Recall():

@@ -17,7 +17,7 @@ from superagent_runtime.text import fenced, spelled_out
 from superagent_worker import change, publishing, scripts
 from superagent_worker.briefing import is_chat
 from superagent_worker.errors import HaltError, MistakeError
-from superagent_worker.evidence import Evidence, gather_evidence
+from superagent_worker.evidence import Evidence, can_hide_failure, gather_evidence
 from superagent_worker.journal import Journal
 from superagent_worker.recall import load_conversation
 from superagent_worker.sandboxes import authorship, must
@@ -91,15 +91,14 @@ class Reporting:
     def _without_change(self, report: Report, facts: Reported, text: dict[str, str]) -> Draft:
         journal = self._journal
         answers = [name for name, words in text.items() if words and not name.startswith("note.")]
-        has_spoken = any(
-            isinstance(step.facts, Reported) and step.facts.outcome in ("ready", "question")
-            for step in journal.own_steps
-        )
-        if not answers and not has_spoken:
-            raise MistakeError("nothing")
+        earlier = {step.facts.outcome for step in journal.own_steps if isinstance(step.facts, Reported)}
+        if not answers and "ready" not in earlier:
+            if "question" not in earlier:
+                raise MistakeError("nothing")
+            facts = replace(facts, outcome="question")  # It has nothing to add, and its question stands.
         if journal.ticket.mandate.branch is None:
             return reported(journal, facts, text)
-        if (report.title or report.change) and not has_spoken:
+        if (report.title or report.change) and "ready" not in earlier:
             if not self._returned["unchanged"]:
                 raise MistakeError("unchanged")
             raise HaltError("failed", "claimed_change")
@@ -114,6 +113,10 @@ class Reporting:
         ticket, footing = journal.ticket, workspace.footing
         whole = await self._completed(report)
         await self._keep_chat_private(whole.title, whole.background, whole.change, whole.check)
+        if whole.check != self._repo.check and can_hide_failure(whole.check):
+            if report.check and not self._returned["blind_check"]:
+                raise MistakeError("blind_check")
+            whole = replace(whole, check="")
         proposed = [each.facts.change for each in journal.reports if isinstance(each.facts, Reported)]
         subject = (
             whole.title if report.title or not ticket.head else journal.notice("follow_up", title=whole.title)

@@ -39,6 +39,8 @@ async def fetch(journal: Journal, repo: Repo, *refs: str) -> Mirror:
                 )
                 break
             except UserError as error:
+                if "promisor remote" in str(error):
+                    raise HaltError("blocked", "partial_clone", repo=repo.name) from None
                 patience = min(_FETCH_PATIENCE_SECONDS, journal.patience_seconds)
                 give_up_at = give_up_at or time.monotonic() + patience
                 if _LASTING.search(str(error)) or time.monotonic() > give_up_at:

@@ -41,6 +41,20 @@ echo "$commit"
 """
 
 
+# Git would normalize the line ends of a file that was committed with CRLF before an attribute ruled that out,
+# and so make it part of any change.
+_KEEP_LINE_ENDS = """
+(
+    export GIT_INDEX_FILE=.git/line-ends-index
+    git read-tree "$commit"
+    git ls-files --eol -- ':(attr:text)' ':(attr:eol=lf)' ':(attr:eol=crlf)'
+) | while IFS='\t' read -r ends path; do
+    path=${path#\\"}
+    case $ends in i/crlf* | i/mixed*) printf '"/%s" -text\\n' "${path%\\"}" ;; esac
+done >.git/info/attributes
+"""
+
+
 def with_tools(command: str) -> str:
     """Puts what setup installed on the PATH. On one line, so that errors give the command's line numbers."""
     return f'PATH="{_PATH}:$PATH"; {command}'
@@ -61,7 +75,8 @@ printf %s {quote(packed)} >.git/packed-refs
 
 
 def check_out(commit: str, branch: str | None = None) -> str:
-    return f"git checkout -q -f {f'-B {quote(branch)}' if branch else '--detach'} {commit} --\n"
+    how = f"-B {quote(branch)}" if branch else "--detach"
+    return f"commit={commit}{_KEEP_LINE_ENDS}git checkout -q -f {how} {commit} --\n"
 
 
 def reopen(saved: str) -> str:
@@ -116,5 +131,5 @@ def files_named(name: str) -> str:
 
 
 def write_file(path: str, folder: str) -> str:
-    """Takes the content on stdin. Writes in place, which keeps the mode and any link."""
-    return f"mkdir -p -- {quote(folder)} && exec cat >{quote(path)}"
+    """Takes the content on stdin, and prints the path if git ignores it. The mode and any link are kept."""
+    return f"{_GIT}mkdir -p -- {quote(folder)}; cat >{quote(path)}; git check-ignore -- {quote(path)} || true"

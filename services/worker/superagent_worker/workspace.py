@@ -3,6 +3,7 @@
 import asyncio
 import posixpath
 import re
+from typing import NamedTuple
 
 import msgspec
 
@@ -19,6 +20,12 @@ CHANGE_BYTES_MAX = 48 * MB
 FILE_BYTES_MAX = 8 * MB
 _FILE_SECONDS = 60
 _COMMIT = re.compile(rb"[0-9a-f]{40}")
+
+
+class Written(NamedTuple):
+    path: str
+    ignored: bool
+    """Git leaves it out of the change."""
 
 
 class Workspace:
@@ -106,13 +113,11 @@ class Workspace:
         self._saved = commit
         return name
 
-    async def edit(self, path: str, old: str, new: str) -> str:
-        """Returns the path of the file that it changed."""
+    async def edit(self, path: str, old: str, new: str) -> Written:
         path, content = await self._read(path)
-        await self.write(path, replaced(content, old.encode(), new.encode()))
-        return path
+        return await self.write(path, replaced(content, old.encode(), new.encode()))
 
-    async def write(self, path: str, content: bytes) -> None:
+    async def write(self, path: str, content: bytes) -> Written:
         _check_path(path)
         if self.footing.base.in_lfs(posixpath.relpath(posixpath.join(WORKSPACE, path), WORKSPACE)):
             raise MistakeError("lfs", path=path)
@@ -120,6 +125,7 @@ class Workspace:
         result = await (await self.sandbox()).run(script, stdin=content, timeout_s=_FILE_SECONDS)
         if result.exit_code:
             raise MistakeError("unwritten", cause=clip(result.stderr.text().strip(), 150))
+        return Written(path, ignored=bool(result.stdout))
 
     async def _read(self, path: str) -> tuple[str, bytes]:
         """Models invent the folder that holds the repository, so a tracked path that ends theirs will do."""
@@ -146,6 +152,8 @@ def replaced(content: bytes, old: bytes, new: bytes) -> bytes:
     """Works on bytes, so the rest of a file stays as it is, whatever its encoding and line ends."""
     if b"\r\n" in content and content.count(b"\r\n") == content.count(b"\n"):
         old, new = (re.sub(rb"\r?\n", b"\r\n", each) for each in (old, new))
+    if not new.isascii() and content.decode(errors="ignore").encode() != content:
+        raise MistakeError("not_utf8")
     if old == new:
         raise MistakeError("same_text")
     if not old or old not in content:
