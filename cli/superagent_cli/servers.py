@@ -82,15 +82,19 @@ async def _own(
             nats_url or await run(nats_daemon(folder / "nats")),
             postgres_url or await run(postgres_daemon(folder / "postgres", sockets)),
         )
-        stack.callback(addresses.unlink, missing_ok=True)
-        addresses.with_suffix(".new").write_text(json.dumps(vars(servers)))
+        file = stack.enter_context(addresses.with_suffix(".new").open("w"))
+        fcntl.flock(file, fcntl.LOCK_EX)
+        print(json.dumps(vars(servers)), file=file, flush=True)
         addresses.with_suffix(".new").rename(addresses)
+        stack.callback(addresses.unlink, missing_ok=True)
         yield servers
 
 
 def _running(folder: Path) -> Servers | None:
+    """The owner locks the addresses while it lives. A killed one's servers take a moment to end."""
     try:
-        return Servers(**json.loads((folder / "servers.json").read_text()))
+        with (folder / "servers.json").open() as file:
+            return None if _lock(file, fcntl.LOCK_SH) else Servers(**json.load(file))
     except FileNotFoundError:
         return None
 
