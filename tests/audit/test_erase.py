@@ -43,6 +43,8 @@ async def holding(runtime, word=NAME):
     for (table,) in await pool.fetch(tables):
         if any(word.lower() in repr(row).lower() for row in await pool.fetch(f"SELECT * FROM {table}")):
             found.add(table)
+    samples = await pool.fetch("SELECT s::text FROM pg_stats s WHERE schemaname IN ('public', 'panel')")
+    found |= {"statistics" for (row,) in samples if word.encode().hex() in row or word.lower() in row.lower()}
     jetstream = runtime.bus.jetstream()
     found |= {INBOX} if (await jetstream.stream_info(INBOX)).state.messages else set()
     for number in range(1, (await jetstream.stream_info(EVENTS)).state.last_seq + 1):
@@ -70,6 +72,7 @@ async def test_a_request_goes_with_its_transcript_its_files_and_its_replies(rig)
         long = shell(f"yes {NAME} | head -c 400000; echo {NAME} >>README.md")
         await desk.run(long, FIX, report(message=f"Fixed for {NAME}.", note=f"{NAME} tests."), words=SECRET)
         [_, asked] = await rig.events(Trigger)
+        await rig.runtime.pool.execute("ANALYZE")
         assert await holding(rig.runtime) == {"public.events", "public.blobs"}
 
         preview = json.loads((await cli("erase", asked.position, "--dry-run", "--json")).stdout)
@@ -145,6 +148,21 @@ async def indexed_by_a_panel_that_has_stopped(rig):
     await rig.until(indexed)
     await rig.stop("panel")
     return said
+
+
+async def test_a_short_text_goes_with_its_quotation_and_is_found_by_an_inline_comments_link(rig):
+    rig.configure(CONFIG)
+    await rig.start("router")
+    log, page = Database(rig.runtime.pool), "https://github.example/Acme/shop/pull/2"
+    about = {"addressed": "nobody", "url": f"{page}#pullrequestreview-5"}
+    said = await write(rig, "415 555 0134", OTHER_ISSUE, kind="review", fragments=("discussion_r7",), **about)
+    quoting = await write(rig, "> 415 555 0134\n\nI will call.", OTHER_ISSUE, addressed="nobody")
+    own = await write(rig, "Mine is 415 555 0134 too.", OTHER_ISSUE, addressed="nobody")
+
+    done = await carry_out(rig.runtime, await target_of(log, f"{page}/files#r7"), "")
+
+    assert {each.id for each in done.events} == {said.id, quoting.id}
+    assert [each.id for each in done.elsewhere] == [own.id]
 
 
 async def test_the_panels_search_terms_go_while_no_panel_runs(rig):

@@ -19,6 +19,7 @@ from superagent_events.work import Informed, Intervened, Opened, Prompted, Ran, 
 RUN_WORDS = 6
 QUOTATION_MIN_CHARACTERS = 16
 _WORD = re.compile(r"[\u3040-\u9fff]{1}|[^\W\u3040-\u9fff]+")
+_BLOCK_QUOTATION = re.compile(r"(?:^>.*\n?)+", re.MULTILINE)
 _ESCAPE = re.compile(r"\\[nrt]")
 _TICKET = re.compile(r"\bT[0-9]+\b", re.ASCII)
 
@@ -40,13 +41,16 @@ class Wording:
     def __init__(self, texts: Iterable[str]) -> None:
         worded = [_words(text) for text in texts]
         self._runs = {run for words in worded for run in _runs(words)}
-        self._wholes = {
-            whole for words in worded if len(whole := " ".join(words)) >= QUOTATION_MIN_CHARACTERS
-        }
+        self._wholes = {" ".join(words) for words in worded if words}
 
     def quoted_in(self, event: Event) -> bool:
+        """A short text may well occur by chance, so it counts only as a block quotation."""
         texts = [f" {' '.join(_words(text))} " for text in event.text.values()]
-        return any(f" {whole} " in text for whole in self._wholes for text in texts)
+        long = (whole for whole in self._wholes if len(whole) >= QUOTATION_MIN_CHARACTERS)
+        blocks = (" ".join(_words(block)) for block in _BLOCK_QUOTATION.findall(event.text.get("body", "")))
+        return any(f" {whole} " in text for whole in long for text in texts) or not self._wholes.isdisjoint(
+            blocks
+        )
 
     def echoed_in(self, event: Event) -> bool:
         shared = any(not self._runs.isdisjoint(_runs(_words(text))) for text in event.text.values())

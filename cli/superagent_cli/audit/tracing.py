@@ -17,6 +17,7 @@ from superagent_runtime.errors import UserError
 
 _NOT_WORDS = ("author", "call", "tool", "status", "kind", "started", "ended")
 _LISTED_MAX = 20
+_SOUGHT_MIN_BYTES = 8
 _SEARCH_SECONDS = 3600
 
 _WITH_TEXT = """
@@ -105,10 +106,10 @@ async def plan_for(log: Database, target: Target) -> Plan:
 async def elsewhere(log: Database, target: Target, plan: Plan) -> tuple[list[Event], list[str]]:
     """Events that hold the very same words but did not get them from here, and blobs that belong to none."""
     names, strays = set[str](), set[str]()
-    for text in {each.strip() for each in target.texts if len(each.strip()) >= QUOTATION_MIN_CHARACTERS}:
+    for text in {each.strip() for each in target.texts if len(each.strip().encode()) >= _SOUGHT_MIN_BYTES}:
         needle, known = msgspec.json.encode(text)[1:-1], list(plan.copies.events)
         found = await log.pool.fetch(_WITH_WORDS, needle, known, _LISTED_MAX, timeout=_SEARCH_SECONDS)
         long = await log.pool.fetch(_LONG_TEXTS, needle, timeout=_SEARCH_SECONDS)
         names |= {each[0] for each in found} | {owner for _, owner in long if owner}
-        strays |= {blob for blob, owner in long if owner is None}
+        strays |= {blob for blob, owner in long if owner is None and len(text) >= QUOTATION_MIN_CHARACTERS}
     return await log.select(ids=names - plan.copies.events.keys(), first=_LISTED_MAX), sorted(strays)

@@ -79,7 +79,17 @@ async def candidates(log: Reader, typed: str) -> list[Event]:
     for url in _spellings(typed):
         if found := await log.select(url=url):
             return sorted(found, key=_likelihood, reverse=True)
-    return []
+    return await _reviews_holding(log, url)
+
+
+async def _reviews_holding(log: Reader, link: str) -> list[Event]:
+    """A review is one Trigger, under one link, however many comments it has."""
+    if not (match := re.search(r"([^/]+/[^/]+)/pulls?/([0-9]+)#(.+)", link)):
+        return []
+    said = await log.select(thread=f"github:{match[1]}#{match[2]}", types=[Trigger])
+    return [
+        each for each in said[::-1] if isinstance(each.facts, Trigger) and match[3] in each.facts.fragments
+    ]
 
 
 def _likelihood(event: Event) -> tuple[bool, bool, int]:

@@ -96,6 +96,8 @@ class Trigger(Facts, frozen=True, kw_only=True, tag="trigger"):
     anchor: Name = ""
     """Where in the Thread a reply goes, in the Source's own terms."""
     url: Name = ""
+    fragments: tuple[Name, ...] = ()
+    """What follows the `#` in the links to a review and to each of its comments."""
     marker: Name | None = None
     """Of one of the agent's own posts."""
     language: Language = "en"

@@ -38,6 +38,7 @@ def trigger_draft(
         attachments=tuple(attachment for _, attachment in attachments),
         anchor=message.anchor,
         url=message.url,
+        fragments=message.fragments,
         marker=marker_in(message.texts) if author.kind == "agent" and message.kind != "opened" else None,
         language=words.language,
     )

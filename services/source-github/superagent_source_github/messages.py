@@ -23,6 +23,7 @@ GHOST = Actor(id="github:0", handle="github:ghost")
 """A deleted account, or nobody in particular."""
 CI = Actor(id="github:ci", handle="ci", kind="ci")
 _HUNK_LINES = 15
+_FRAGMENTS_MAX = 1_000
 
 Kind = Literal["opened", "message", "review", "assigned", "merged", "closed", "reopened"]
 _RANKS = {"opened": 0, "message": 1, "review": 1, "assigned": 2, "merged": 3, "closed": 3, "reopened": 0}
@@ -46,6 +47,7 @@ class Message(Value, frozen=True, kw_only=True):
     updated: datetime | None
     """No edit is later than this. None where GitHub does not say."""
     url: str
+    fragments: tuple[str, ...] = ()
     title: str = ""
     parts: tuple[Part, ...] = ()
     anchor: str = ""
@@ -160,6 +162,7 @@ def reviewed(thread: str, review: Review, inline: Iterable[InlineComment]) -> Me
         created=written,
         updated=None,
         url=(lone or review).html_url,
+        fragments=tuple(each.html_url.partition("#")[2] for each in (review, *mine[:_FRAGMENTS_MAX])),
         parts=(own, *map(_inline, mine)),
         anchor=str(lone.in_reply_to_id or lone.id) if lone else "",
     )

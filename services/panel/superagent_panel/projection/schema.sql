@@ -37,3 +37,5 @@ CREATE TABLE panel.figures (
 
 CREATE TABLE panel.search (position bigint PRIMARY KEY, id text COLLATE "C" NOT NULL, terms tsvector NOT NULL);
 CREATE INDEX ON panel.search USING gin (terms);
+-- The planner's statistics would keep the commonest terms, out of an erasure's reach.
+ALTER TABLE panel.search ALTER COLUMN terms SET STATISTICS 0;

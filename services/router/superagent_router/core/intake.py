@@ -116,7 +116,7 @@ def _wake_for_a_round(scene: Scene, ticket: Ticket, news: Input) -> Drafts:
 
 
 def _end_with_pull(scene: Scene, ticket: Ticket, heard: Heard) -> Drafts:
-    """The forge shows what happened. People elsewhere are told, and so is anyone whose request came too late."""
+    """The forge shows what happened. People elsewhere are told, and anyone whose request it cut short."""
     merged = heard.trigger.kind == "merged"
     landing = any(isinstance(each.request.action, Push) for each in scene.world.effects_of(ticket.id))
     yield from close(scene, ticket, "merged" if merged else "pull_closed")

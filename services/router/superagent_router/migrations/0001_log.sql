@@ -50,6 +50,10 @@ CREATE TABLE blobs (
     stored_at timestamptz NOT NULL DEFAULT now()
 );
 
+-- The planner's statistics would keep samples of the text, out of an erasure's reach.
+ALTER TABLE events ALTER COLUMN text SET STATISTICS 0;
+ALTER TABLE blobs ALTER COLUMN content SET STATISTICS 0;
+
 CREATE TABLE cursors (name text PRIMARY KEY, value text NOT NULL);
 
 CREATE TABLE snapshots (
