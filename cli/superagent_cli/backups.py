@@ -37,8 +37,9 @@ async def _database(installation: Installation, *, as_guest: bool) -> AsyncItera
 
 async def backup(installation: Installation, file: Path) -> None:
     installation.require_log()
-    if not file.parent.is_dir() or file.is_dir():
-        raise UserError(f"Cannot write {file}: name a file in a folder that exists.")
+    file = Path(os.path.realpath(file))
+    if not file.parent.is_dir() or (file.exists() and not file.is_file()):
+        raise UserError(f"Cannot write {file}: name an ordinary file in a folder that exists.")
     async with _database(installation, as_guest=True) as url, open_pool(url) as pool:
         position, _ = await Log(pool).head()
         schema = await pool.fetchval("SELECT current_schema()")

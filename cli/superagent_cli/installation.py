@@ -13,9 +13,11 @@ from superagent_runtime import config as config_file
 from superagent_runtime.errors import UserError
 from superagent_runtime.runtime import Setup
 from superagent_runtime.secrets import Secrets
-from superagent_runtime.settings import Config
+from superagent_runtime.settings import Config, ServerSettings
 
 DEFAULT_CONFIG = Path("superagent.toml")
+_HOST = r"(?:[\w.%-]*+|\[[0-9A-Fa-f:.]+\])(?::[0-9]{1,5})?"
+_URL = re.compile(rf"(?:\w+://)?(?:[^/?#\[\]]*@)?{_HOST}(?:,{_HOST})*(?:/[^@?#]*)?(?:\?\w+=.*)?")
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,18 @@ class Installation:
     def own_servers(self) -> tuple[str | None, str | None]:
         """The URLs of the team's own NATS and Postgres."""
         config = self.setup.config
-        return (
-            self.secrets.get("SUPERAGENT_NATS_URL") or (config.nats.url if config.nats else None),
-            self.secrets.get("SUPERAGENT_POSTGRES_URL") or (config.postgres.url if config.postgres else None),
-        )
+        return self._url("nats", config.nats), self._url("postgres", config.postgres)
+
+    def _url(self, server: str, settings: ServerSettings | None) -> str | None:
+        """Checked here, since a client's complaint about a URL can hold a piece of its password."""
+        variable = f"SUPERAGENT_{server.upper()}_URL"
+        url = self.secrets.get(variable) or (settings.url if settings else None)
+        if url and not all(map(_URL.fullmatch, url.split(",") if server == "nats" else [url])):
+            raise UserError(
+                f"{variable if self.secrets.get(variable) else f'{server}.url'} is not a valid URL."
+                " Special characters in a password must be percent-encoded."
+            )
+        return url
 
     def make_state_dir(self) -> None:
         try:

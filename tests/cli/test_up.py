@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import fcntl
 import json
 import signal
 import socket
@@ -14,7 +15,12 @@ import httpx2
 import pytest
 
 from superagent_cli import programs
+from superagent_cli.installation import Installation
+from superagent_cli.servers import reach
 from superagent_runtime.errors import UserError
+from superagent_runtime.runtime import Setup
+from superagent_runtime.secrets import Secrets
+from superagent_runtime.settings import Config
 from tests.e2e.team import sandbox_settings
 from tests.rig import SUPERAGENT, clean_environment, superagent
 
@@ -92,12 +98,25 @@ async def test_the_log_outlives_kill_9_and_can_be_read_commanded_and_backed_up_m
     assert not listening(port)
 
     await run("pause")
-    await run("backup", "saved.dump")
+    (folder / "latest.dump").symlink_to("saved.dump")
+    await run("backup", "latest.dump")
     await run("restore", "saved.dump", "--state-dir", "other")
     assert await run("log", "--json", "--state-dir", "other") == await run("log", "--json")
     async with running(folder):
         assert json.loads(await run("status", "--json"))["paused"]
         await run("verify")
+
+
+async def test_the_servers_of_an_owner_that_has_died_are_not_used_while_they_end(folder):
+    installation = Installation(Setup(Config()), Secrets({}), folder / "state")
+    installation.make_state_dir()
+    (installation.state_dir / "servers.json").write_text('{"nats_url": "ending", "postgres_url": "ending"}')
+
+    with (installation.state_dir / "owner.lock").open("w") as held_by_its_servers:
+        fcntl.flock(held_by_its_servers, fcntl.LOCK_EX)
+        asyncio.get_running_loop().call_soon(held_by_its_servers.close)
+        async with reach(installation) as access:
+            assert access.servers.nats_url.startswith("nats://")
 
 
 @pytest.mark.parametrize(
@@ -112,6 +131,13 @@ async def test_the_log_outlives_kill_9_and_can_be_read_commanded_and_backed_up_m
 async def test_an_expected_error_names_its_fix_without_a_traceback(folder, arguments, error):
     done = await superagent(*arguments, cwd=folder)
     assert (done.returncode, error in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+@pytest.mark.parametrize("password", ["Xy7pQ2mmK9/aa", "Xy7pQ2mmK9#aa", "aa[Xy7pQ2mmK9]", "Xy7pQ2mmK9?a=a"])
+async def test_a_password_that_breaks_its_url_is_not_printed(folder, password):
+    env = clean_environment(SUPERAGENT_POSTGRES_URL=f"postgresql://localhost:{password}@127.0.0.1:1/agent")
+    done = await superagent("status", cwd=folder, env=env)
+    assert (done.returncode, "percent-encoded" in done.stderr, "Xy7" in done.stderr) == (2, True, False)
 
 
 def test_a_missing_program_is_named_with_the_way_to_get_it(monkeypatch, tmp_path):

@@ -142,6 +142,7 @@ async def test_notes_are_listed_searched_and_forgotten(team, panel):
     await team.note("Money is kept in cents.")
     await team.note("测试需要数据库。")
     assert "cents" not in await panel.read("/notes?q=数据")
+    assert "No note matches" in await panel.read("/notes?q=teas")
 
     await panel.press("/notes?q=MONEY+cents", "forget")
 

@@ -97,7 +97,16 @@ def test_a_config_as_people_type_it_reads_like_a_clean_one(clean, typed):
                 f"[policy.limits]\nprotected = ['{typed}']\n[github]",
                 "line 2: policy.limits.protected",
             )
-            for typed in ("!deploy", "#x", r"deploy\prod", "../x", "a[", "/")
+            for typed in (
+                "!deploy",
+                "#x",
+                r"deploy\prod",
+                "../x",
+                "a[",
+                "/",
+                "deploy/, infra/",
+                "deploy/ infra/",
+            )
         ),
         ("[github]", "[[github]]", r"expected a table, under one heading \[github\]"),
         ("[github]", 'prompts = ""\n[github]', "line 1: prompts: is empty"),
@@ -233,6 +242,17 @@ def test_a_team_can_replace_a_notice_and_add_to_a_prompt(tmp_path):
     assert prompts.render("router") == f"{Prompts().render('router')}\n\nWe never work on Fridays."
 
 
+def test_wording_that_fails_in_use_gives_way_to_the_original(tmp_path, caplog):
+    (tmp_path / "notices.en.MD").write_text(
+        "### @forgotten\n{{ note.title.x }}\n##  @remembered\nOK, {{ note }}."
+    )
+    prompts = Prompts(tmp_path)
+
+    assert prompts.render("notices.en/forgotten", note="N1") == "I have forgotten N1."
+    assert prompts.render("notices.en/remembered", note="N1") == "OK, N1."
+    assert "notices.en/forgotten" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("name", "text", "error"),
     [
@@ -240,6 +260,7 @@ def test_a_team_can_replace_a_notice_and_add_to_a_prompt(tmp_path):
         ("worker.add.md", "Be brief.", "such as `## @system`"),
         ("worker.add.md", "Be brief.\n## @request\nBe kind.", "such as `## @system`"),
         ("worker.add.md", "## @system\nBe brief.\n## @system\nBe kind.", "twice"),
+        ("router.add.md.txt", "Be brief.", "must end in .md"),
         ("router.md", "{% if %}", "line 1"),
         ("notices.en.md", "## @forgotten\n{{ notes }}", "`notes`"),
     ],

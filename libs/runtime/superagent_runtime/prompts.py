@@ -1,16 +1,20 @@
 """Renders the Markdown in prompts/, with a team's own wording on top."""
 
+import logging
 import re
 from pathlib import Path
 
 import jinja2
 import jinja2.meta
+import jinja2.sandbox
 
 import superagent_prompts
 from superagent_events.base import fingerprint
-from superagent_runtime.errors import UserError
+from superagent_runtime.errors import UserError, describe
 
-_SECTION = re.compile(r"^## @(\S+)[ \t]*\n", re.MULTILINE)
+_SECTION = re.compile(r"^[ \t]*#+[ \t]*@(\S+)[ \t]*\n", re.MULTILINE)
+
+logger = logging.getLogger("superagent")
 
 
 class Prompts:
@@ -23,13 +27,13 @@ class Prompts:
         sources: dict[str, str] = {}
         for file in Path(superagent_prompts.__file__).parent.glob("*.md"):
             sources |= _parts(file, file.stem)
-        self._jinja = jinja2.Environment(
+        self._jinja = jinja2.sandbox.SandboxedEnvironment(
             loader=jinja2.DictLoader(sources),
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        original = dict(sources)
+        self._original = original = dict(sources)
         if folder is not None:
             self._overlay(sources, folder)
         self.changed = {name: text for name, text in sorted(sources.items()) if text != original[name]}
@@ -38,7 +42,11 @@ class Prompts:
     def _overlay(self, sources: dict[str, str], folder: Path) -> None:
         if not folder.is_dir():
             raise UserError(f"prompts: {folder} is not a folder.")
-        for file in sorted(folder.glob("*.md"), key=lambda file: file.stem.endswith(".add")):
+        for file in sorted(folder.glob("[!.]*"), key=lambda file: file.stem.endswith(".add")):
+            if file.suffix.lower() in (".txt", ".markdown"):
+                raise UserError(f"{file}: its name must end in .md.")
+            if file.suffix.lower() != ".md":
+                continue
             for name, text in _parts(file, file.stem.removesuffix(".add")).items():
                 if parts := [each.partition("/")[2] for each in sources if each.startswith(f"{name}/")]:
                     raise UserError(
@@ -60,8 +68,14 @@ class Prompts:
         return jinja2.meta.find_undeclared_variables(self._jinja.parse(text))
 
     def render(self, name: str, /, **values: object) -> str:
-        """Values are never themselves read as templates."""
-        return self._jinja.get_template(name).render(values).strip()
+        """Values are never themselves read as templates. A mistake in a team's wording holds nothing up."""
+        try:
+            return self._jinja.get_template(name).render(values).strip()
+        except Exception as error:
+            if name not in self.changed:
+                raise
+            logger.error("Your wording of `%s` failed, so the original is used: %s", name, describe(error))
+            return self._jinja.from_string(self._original[name]).render(values).strip()
 
 
 def _parts(file: Path, stem: str) -> dict[str, str]:

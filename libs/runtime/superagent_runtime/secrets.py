@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Mapping
-from urllib.parse import urlsplit
 
 from superagent_runtime.errors import UserError
 
 MASK = "[secret]"
 _SECRET_NAME = re.compile(r"SUPERAGENT_\w*(KEY|TOKEN|SECRET)")
+_PASSWORD = re.compile(r"://[^:/]*:([^/]*)@")
 _LENGTH_MIN = 8  # Masking a shorter value, such as a local model's key "none", would garble ordinary text.
 # Each starts with a plain character, which lets the search skip all text that no shape starts with.
 _SHAPES = (
@@ -30,9 +30,8 @@ class Secrets:
             name: value.strip() for name, value in environment.items() if name.startswith("SUPERAGENT_")
         }
         known = {value for name, value in self._values.items() if _SECRET_NAME.fullmatch(name)}
-        known |= {
-            urlsplit(value).password or "" for name, value in self._values.items() if name.endswith("_URL")
-        }
+        urls = (value for name, value in self._values.items() if name.endswith("_URL"))
+        known |= {password for url in urls for password in _PASSWORD.findall(url)}
         literal = sorted(
             (re.escape(value) for value in known if len(value) >= _LENGTH_MIN), key=len, reverse=True
         )

@@ -212,6 +212,10 @@ def _host(typed: str, where: str) -> str:
 
 def _pattern(typed: str) -> str:
     """Refuses what gitignore would read as something else, and so would protect nothing."""
+    if re.search(r"[,，、;]|/\s", typed):
+        raise UserError(
+            'policy.limits.protected: expected a list, such as ["deploy/", "*.tf"]. ? stands for a comma.'
+        )
     if re.search(r"\A[!#]|\\(?![][*?!# ])|(\A|/)\.\.(/|\Z)|\[[^]]*\Z", typed.replace("\\[", "")):
         raise UserError(
             "policy.limits.protected: expected paths such as deploy/ or *.tf, with / between folders,"

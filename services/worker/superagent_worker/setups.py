@@ -1,4 +1,4 @@
-"""A repository's `setup`: which command it is, the image that it needs, and the cache of the files that it left."""
+"""A repository's `setup`: its command, its image, and the cache of the files that it left."""
 
 import asyncio
 import contextlib
