@@ -33,6 +33,7 @@ from superagent_runtime.spelling import repo_named, tidy
 from superagent_runtime.tasks import cancel, together
 
 REQUEST_MAX_CHARACTERS = 100_000
+_RUNNING = "running"
 
 
 async def ask(
@@ -49,8 +50,8 @@ async def ask(
         raise UserError(f"Say what you want, in at most {REQUEST_MAX_CHARACTERS:,} characters.")
     root = checkout_root()
     if not installation.configured:
-        if to and not check and (kept := _check_file(installation, ticket_named(to))).exists():
-            check = kept.read_text()
+        if to and command_in(words) in (None, "continue"):
+            check = check or _kept_check(installation, ticket_named(to))
         installation = _for_checkout(installation, root, check)
     elif check:
         raise UserError("--check is for use without a config. Set `check` in [[repos]] instead.")
@@ -65,10 +66,13 @@ async def ask(
 
     async with reach(installation) as access, connect(installation, access.servers) as runtime:
         running = await is_led(runtime.pool, "source-local")
-        if running and check:
-            raise UserError("--check cannot apply while another `superagent` runs here. Wait for it to end.")
+        if running and check and check != _kept_check(installation, _RUNNING):
+            raise UserError(
+                f"The check `{check}` cannot apply while another `ask` runs here. Wait for it to end."
+            )
         if not running and not installation.configured:
             await _require_own_state(runtime)
+            _check_file(installation, _RUNNING).write_text(check or "")
         names = [] if running else [name for name in services_for(runtime.config) if name != "panel"]
         request = asyncio.create_task(_request(runtime, access, draft, opened, as_json=as_json))
         services = asyncio.create_task(run_services(runtime, names) if names else asyncio.Event().wait())
@@ -82,9 +86,14 @@ async def ask(
             await cancel(services)
 
 
-def _check_file(installation: Installation, ticket: str) -> Path:
-    """Keeps a Ticket's --check for the replies to it."""
-    return installation.state_dir / f"check-{ticket}"
+def _check_file(installation: Installation, of: str) -> Path:
+    """Keeps the --check of a Ticket, for the replies to it, or of the services that run."""
+    return installation.state_dir / f"check-{of}"
+
+
+def _kept_check(installation: Installation, of: str) -> str | None:
+    file = _check_file(installation, of)
+    return (file.exists() and file.read_text()) or None
 
 
 def _for_checkout(installation: Installation, root: Path | None, check: str | None) -> Installation:

@@ -16,8 +16,13 @@ from superagent_runtime.secrets import Secrets
 from superagent_runtime.settings import Config, ServerSettings
 
 DEFAULT_CONFIG = Path("superagent.toml")
-_HOST = r"(?:[\w.%-]*+|\[[0-9A-Fa-f:.]+\])(?::[0-9]{1,5})?"
-_URL = re.compile(rf"(?:\w+://)?(?:[^/?#\[\]]*@)?{_HOST}(?:,{_HOST})*(?:/[^@?#]*)?(?:\?\w+=.*)?")
+_HOST = r"(?:[\w.%-]*+|\[[\w:.%]+\])(?::[0-9]{0,5})?"
+_REST = rf"{_HOST}(?:,{_HOST})*(?:/[^@?#]*)?(?:\?(?:\w+=.*)?)?"
+# In a password, the NATS client takes an @ as it is, and the Postgres client does not.
+_URLS = {
+    "nats": re.compile(rf"\s*(?:\w+://)?(?:[^/?#\[\]]*@)?{_REST}"),
+    "postgres": re.compile(rf"\w+://(?:[^/?#\[\]@]*@)?{_REST}"),
+}
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Installation:
         """Checked here, since a client's complaint about a URL can hold a piece of its password."""
         variable = f"SUPERAGENT_{server.upper()}_URL"
         url = self.secrets.get(variable) or (settings.url if settings else None)
-        if url and not all(map(_URL.fullmatch, url.split(",") if server == "nats" else [url])):
+        if url and not all(map(_URLS[server].fullmatch, url.split(",") if server == "nats" else [url])):
             raise UserError(
                 f"{variable if self.secrets.get(variable) else f'{server}.url'} is not a valid URL."
                 " Special characters in a password must be percent-encoded."
@@ -77,7 +82,7 @@ def located(config: Path | None, state_dir: Path | None, *, spends_key: bool = F
         if candidate and (candidate is config or candidate.exists()):
             if spends_key and candidate is not config and _came_with_clone(candidate):
                 raise UserError(
-                    f"{candidate} came with this repository, and decides where your key and code are sent."
+                    f"{candidate} is part of this repository, and decides where your key and code are sent."
                     f" If you trust it, add --config {shlex.quote(str(candidate))}."
                 )
             return configured(candidate, state_dir)
@@ -87,8 +92,10 @@ def located(config: Path | None, state_dir: Path | None, *, spends_key: bool = F
 
 
 def _came_with_clone(file: Path) -> bool:
-    command = [find("git"), "rev-list", "-1", "--remotes", "--", f":(icase){file.name}"]
-    return bool(subprocess.run(command, cwd=file.parent, capture_output=True, check=False).stdout)
+    """It may have: git tracks it, in a repository that has a remote."""
+    commands = (["ls-files", "--", f":(icase){file.name}"], ["remote"])
+    runs = (subprocess.run([find("git"), *each], cwd=file.parent, capture_output=True) for each in commands)
+    return all(done.stdout for done in runs)
 
 
 def checkout_root() -> Path | None:

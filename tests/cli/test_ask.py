@@ -130,13 +130,15 @@ async def test_ctrl_c_stops_the_ticket(checkout, model, env):
 async def test_a_check_that_the_running_services_would_not_use_is_refused(ask, model):
     gate, work = Gate(FIX[0]), model.script
     model.script = lambda chat: work(chat) if chat.calls else gate(chat)
-    first = asyncio.create_task(ask("fix it"))
+    first = asyncio.create_task(ask("fix it", "--check", shop.CHECK))
     await gate.reached.wait()
-    second = await ask("fix it too", "--check", "true")
+    other = await ask("fix it too", "--check", "true")
+    model.script = work
+    same = await ask("fix it too", "--check", shop.CHECK)
     gate.open.set()
 
-    assert second.returncode and "--check cannot apply" in second.stderr
-    assert (await first).returncode == 0
+    assert other.returncode == 2 and "`true` cannot apply" in other.stderr
+    assert (same.returncode, (await first).returncode) == (0, 0)
 
 
 async def test_a_reply_is_held_to_the_check_that_the_ticket_was_opened_with(ask, model):

@@ -133,7 +133,9 @@ async def test_an_expected_error_names_its_fix_without_a_traceback(folder, argum
     assert (done.returncode, error in done.stderr, "Traceback" in done.stderr) == (2, True, False)
 
 
-@pytest.mark.parametrize("password", ["Xy7pQ2mmK9/aa", "Xy7pQ2mmK9#aa", "aa[Xy7pQ2mmK9]", "Xy7pQ2mmK9?a=a"])
+@pytest.mark.parametrize(
+    "password", ["Xy7pQ2mmK9/aa", "Xy7pQ2mmK9#aa", "aa[Xy7pQ2mmK9]", "Xy7pQ2mmK9?a=a", "a@a:Xy7pQ2mmK9"]
+)
 async def test_a_password_that_breaks_its_url_is_not_printed(folder, password):
     env = clean_environment(SUPERAGENT_POSTGRES_URL=f"postgresql://localhost:{password}@127.0.0.1:1/agent")
     done = await superagent("status", cwd=folder, env=env)

@@ -673,7 +673,11 @@ def test_a_request_that_is_decided_after_the_merge_gets_a_new_branch(stopped):
     assert mandate.branch != branch
 
 
-def test_a_reply_on_a_pull_request_also_reaches_the_ticket_that_asked_for_it():
+@pytest.mark.parametrize(
+    ("outcome", "addressed", "state"),
+    [("question", "nobody", "queued"), ("failed", "nobody", "waiting"), ("failed", "agent", "queued")],
+)
+def test_a_reply_on_a_pull_request_also_reaches_the_ticket_that_asked_for_it(outcome, addressed, state):
     desk = Desk()
     on = {"pull": pull(branch=desk.pull_request().mandate.branch)}
     asked = desk.write(PULL, **on)
@@ -681,10 +685,10 @@ def test_a_reply_on_a_pull_request_also_reaches_the_ticket_that_asked_for_it():
     desk.send(HandedBack(assignment=2, input=asked), ticket="T1")
     desk.report(message="")
     desk.evaluate(asked)
-    desk.report("question", name="T2", message="Which one?")
-    desk.write(PULL, addressed="nobody", **on)
+    desk.report(outcome, name="T2", message="Which one?")
+    desk.write(PULL, addressed=addressed, **on)
 
-    assert (desk.ticket("T1").state, desk.ticket("T2").state) == ("queued", "queued")
+    assert (desk.ticket("T1").state, desk.ticket("T2").state) == ("queued", state)
 
 
 def test_a_chat_that_was_promised_a_result_hears_of_a_failure():
@@ -695,6 +699,7 @@ def test_a_chat_that_was_promised_a_result_hears_of_a_failure():
     desk.evaluate(desk.write(OTHER_CHAT), action="attach", target="T1")
 
     assert "T1 failed" in desk.said(CHAT)[1]
+    assert ["Reply here" in desk.said(thread)[-1] for thread in (ISSUE, CHAT)] == [True, False]
     assert "waits for a person" in desk.said(OTHER_CHAT)[0]
 
 

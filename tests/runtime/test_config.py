@@ -235,6 +235,8 @@ def test_paths_are_relative_to_the_file():
 def test_a_team_can_replace_a_notice_and_add_to_a_prompt(tmp_path):
     (tmp_path / "notices.en.md").write_bytes(b"\xef\xbb\xbf## @forgotten\r\n\r\n{{ note }} is gone.\r\n")
     (tmp_path / "router.add.md").write_text("We never work on Fridays.")
+    (tmp_path / "worker.add.md").write_text("## @system\nLeave alone what starts with\n# @generated\n")
+    (tmp_path / "LICENSE.txt").write_text("Ours.")
     prompts = Prompts(tmp_path)
 
     assert prompts.render("notices.en/forgotten", note="{{ 1 + 1 }}") == "{{ 1 + 1 }} is gone."

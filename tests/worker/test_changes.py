@@ -218,7 +218,7 @@ async def test_a_question_does_not_turn_an_empty_report_into_a_success(desk):
 
 
 async def test_files_committed_with_crlf_against_their_attributes_stay_as_they_are(desk, driver):
-    odd = {"run it.bat": "a\r\nb\r\n", "说明.bat": "a\r\nb\n", "notes.txt": "a\r\n"}
+    odd = {"run it.bat": "a\r\nb\r\n", "说明.bat": "a\r\nb\n", "[id].txt": "a\r\n"}
     make_checkout(desk.repo, FILES | odd | {"fine.bat": "a\n"})
     (desk.repo / ".gitattributes").write_text("*.bat text eol=crlf\n*.txt text\n")
     desk.git("add", ".gitattributes")

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Container
 from pathlib import Path
 
 import jinja2
@@ -12,7 +13,8 @@ import superagent_prompts
 from superagent_events.base import fingerprint
 from superagent_runtime.errors import UserError, describe
 
-_SECTION = re.compile(r"^[ \t]*#+[ \t]*@(\S+)[ \t]*\n", re.MULTILINE)
+_SECTION = re.compile(r"^## @(\S+)[ \t]*\n", re.MULTILINE)
+_LOOSE_SECTION = re.compile(r"^ {0,3}#+[ \t]*@(\S+)(?=[ \t]*$)", re.MULTILINE)
 
 logger = logging.getLogger("superagent")
 
@@ -43,11 +45,12 @@ class Prompts:
         if not folder.is_dir():
             raise UserError(f"prompts: {folder} is not a folder.")
         for file in sorted(folder.glob("[!.]*"), key=lambda file: file.stem.endswith(".add")):
-            if file.suffix.lower() in (".txt", ".markdown"):
+            meant = any(re.split("[./]", name)[0] == file.name.partition(".")[0] for name in sources)
+            if meant and file.suffix.lower() in (".txt", ".markdown"):
                 raise UserError(f"{file}: its name must end in .md.")
             if file.suffix.lower() != ".md":
                 continue
-            for name, text in _parts(file, file.stem.removesuffix(".add")).items():
+            for name, text in _parts(file, file.stem.removesuffix(".add"), sources).items():
                 if parts := [each.partition("/")[2] for each in sources if each.startswith(f"{name}/")]:
                     raise UserError(
                         f"{file}: start with the part that this is for, such as `## @{parts[0]}`."
@@ -78,9 +81,14 @@ class Prompts:
             return self._jinja.from_string(self._original[name]).render(values).strip()
 
 
-def _parts(file: Path, stem: str) -> dict[str, str]:
+def _parts(file: Path, stem: str, known: Container[str] = ()) -> dict[str, str]:
+    """A known part's heading may be of any level."""
+
+    def tidy(heading: re.Match[str]) -> str:
+        return f"## @{heading[1]}" if f"{stem}/{heading[1]}" in known else heading[0]
+
     try:
-        top, *rest = _SECTION.split(file.read_text(encoding="utf-8-sig"))
+        top, *rest = _SECTION.split(_LOOSE_SECTION.sub(tidy, file.read_text(encoding="utf-8-sig")))
     except UnicodeDecodeError:
         raise UserError(f"{file} is not UTF-8. Save it again as UTF-8.") from None
     parts = {stem: top.strip()} if top.strip() or not rest else {}

@@ -49,8 +49,9 @@ _KEEP_LINE_ENDS = """
     git read-tree "$commit"
     git ls-files --eol -- ':(attr:text)' ':(attr:eol=lf)' ':(attr:eol=crlf)'
 ) | while IFS='\t' read -r ends path; do
-    path=${path#\\"}
-    case $ends in i/crlf* | i/mixed*) printf '"/%s" -text\\n' "${path%\\"}" ;; esac
+    case $ends in i/crlf* | i/mixed*) path=${path#\\"} ;; *) continue ;; esac
+    while [ "${path#*[[*]}" != "$path" ]; do path="${path%%[[*]*}?${path#*[[*]}"; done
+    printf '"/%s" -text\\n' "${path%\\"}"
 done >.git/info/attributes
 """
 

@@ -63,7 +63,12 @@ def _subscribers(world: World, heard: Heard) -> list[Ticket]:
         each for each in (tickets if trigger.place == OPERATOR else following) if each.id in trigger.tickets
     ]
     owners = [each for each in following if each.pull_thread == heard.thread]
-    asking = [t for t in following if t not in owners and t.state == "waiting" and t.outcome != "ready"]
+    asking = [
+        each
+        for each in following
+        if each not in owners and each.state == "waiting" and each.outcome != "ready"
+        if each.outcome == "question" or trigger.addressed == "agent"  # Or a failure would repeat itself.
+    ]
     return named or (owners + asking if owners else following)
 
 
@@ -123,7 +128,8 @@ def _end_with_pull(scene: Scene, ticket: Ticket, heard: Heard) -> Drafts:
     late = {
         each.thread: each
         for each in (*(ticket.answered if landing else ()), *ticket.owed)
-        if asker_of(each.trigger).kind == "person" and (landing or each.trigger.addressed == "agent")
+        if asker_of(each.trigger).kind == "person"
+        if landing or each.trigger.addressed == "agent" or each.trigger.place != heard.trigger.place
     }
     elsewhere = {
         s.thread: s.asker for s in ticket.subscriptions if s.asker and s.place != heard.trigger.place

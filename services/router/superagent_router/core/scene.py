@@ -87,7 +87,10 @@ class Scene:
         if purpose == "result":  # A restored Router reads from this whom it has answered.
             marker = f"{fingerprint(to.id)}-{marker}"
         reader = about.origin if about and asker.kind != "person" else to
-        body = self.wording(f"notices.{reader.trigger.language}/{notice}", ticket=about, **values)
+        follows = about.subscriptions if about else ()
+        onlooker = any(each.thread == to.thread and each.role == "informed" for each in follows)
+        name = f"notices.{reader.trigger.language}/{notice}"
+        body = self.wording(name, ticket=about, onlooker=onlooker, **values)
         request = Requested(place=to.trigger.place, action=action, marker=marker, after=after)
         owner = about.id if about and about.id in self.world.tickets else None
         return self.draft(request, {"body": body}, thread=to.thread, ticket=owner)
