@@ -108,6 +108,23 @@ async def test_replay_lists_what_another_policy_would_treat_differently(cli, tmp
     assert same.stdout == "0 of 7 Triggers would be treated differently.\n"
 
 
+async def test_a_narrower_trial_shows_what_it_would_shut_out_and_what_cannot_be_known(cli, tmp_path):
+    (tmp_path / "superagent.toml").write_text(f'{CONFIG}[model]\nbase_url = "http://127.0.0.1:1"')
+    (tmp_path / "nobody.toml").write_text("[policy]\nallowed = []")
+    (tmp_path / "writers.toml").write_text('[policy]\nallowed = ["github:write"]')
+
+    shut_out = await cli(
+        "replay", "--json", "--policy", "nobody.toml", "--assess", SUPERAGENT_MODEL_API_KEY="k"
+    )
+    writers = await cli("replay", "--json", "--policy", "writers.toml")
+
+    assert ("accept", "ignore") in {(each["was"], each["would_be"]) for each in lines(shut_out)}
+    assert {each["actor"] for each in lines(writers) if each["would_be"] == "unknown"} == {
+        "github:alice",
+        "github:mallory",
+    }
+
+
 async def test_assess_asks_the_model_again_in_the_world_as_it_was(cli, log, tmp_path):
     def script(chat):
         new = chat.last.rpartition('"number":1')[2]

@@ -93,3 +93,32 @@ async def test_the_default_branch_is_watched_where_a_rule_asks(make_desk, repo):
     await desk.poll()
     [event] = await desk.triggers(kind="ci")
     assert (event.thread, event.facts.pull) == (f"{PLACE}@{sha}", None) and "boom" in event.text["body"]
+
+
+async def test_a_run_that_a_later_one_supersedes_counts_for_nothing(desk, repo, pull):
+    repo.report_ci(pull.head_sha, "failure", log="Bad title", name="title")
+    await desk.poll()
+    repo.report_ci(pull.head_sha, "success", name="title", anew=True)
+    await desk.poll()
+    assert [each.facts.checks.passed for each in await desk.triggers(kind="ci")] == [False, True]
+
+
+@pytest.mark.parametrize(("conclusion", "passed"), [("failure", [False]), ("success", [])])
+async def test_a_job_that_waits_for_approval_hides_no_failure(desk, github, repo, pull, conclusion, passed):
+    waiting = {"total_count": 1, "check_runs": [{"id": 1, "name": "deploy", "status": "waiting"}]}
+    github.inject("GET", "*/check-runs", status=200, body=waiting, times=None)
+    repo.report_ci(pull.head_sha, conclusion)
+    await desk.poll()
+    assert [each.facts.checks.passed for each in await desk.triggers(kind="ci")] == passed
+
+
+async def test_a_log_that_keeps_failing_fails_no_poll_and_is_done_without(desk, github, repo, pull):
+    github.inject("GET", "*/actions/jobs/*/logs", status=500, times=None)
+    repo.report_ci(pull.head_sha, "failure", log=LOG)
+    await desk.poll()
+    assert await desk.triggers(kind="ci") == [] and "CI of acme/shop" in desk.hub.runtime.pulse.troubles
+
+    for _ in range(3):
+        await desk.poll()
+    [event] = await desk.triggers(kind="ci")
+    assert "could not be read" in event.text["body"] and not desk.hub.runtime.pulse.troubles

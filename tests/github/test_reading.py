@@ -200,6 +200,17 @@ def test_a_pull_request_closes_only_what_we_add(text):
     assert "issue " in part.removesuffix("Closes #1") and text not in part
 
 
+def test_a_bracket_after_a_keyword_is_left_alone_unless_it_may_link_an_issue():
+    code = "Fixed [the crash](https://example.com/x) with `ruff check --fix [files]`."
+    assert code in writing.pull_part("m1", code, footer="")
+    for link in (
+        "Fixes [it](/acme/shop/issues/2)",
+        "Fixes [it]\n\n[it]: https://github.com/a/b/pull/2",
+        "Fixes [#2]",
+    ):
+        assert "Fixes issue [" in writing.pull_part("m1", link, footer="")
+
+
 def test_a_long_reply_is_shortened_and_still_ends_with_its_link():
     body = sent("```\n" + "@x <b>\n" * 20_000, link="https://example.com/pull/1")
     assert BODY_MAX - 1000 < len(body) <= BODY_MAX

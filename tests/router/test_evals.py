@@ -13,7 +13,7 @@ from superagent_events.event import Draft
 from superagent_events.triggers import Synced, source_of
 from superagent_events.work import Opened
 from superagent_runtime.runtime import fresh_id
-from superagent_sim.model import Model, ToolCall, call, steps
+from superagent_sim.model import Failure, Model, ToolCall, call, steps
 from tests.router.desk import CHAT, ISSUE, MALLORY, OTHER_CHAT, OTHER_ISSUE, SHOP, Desk
 
 CONFIG = """
@@ -243,3 +243,44 @@ async def test_recall_does_not_cross_audiences(rig):
             await write(rig, words, thread)
             await rig.logged(Decided, number)
     assert ["MARKER" in chat.text for chat in model.chats] == [True] * 3 + [False] * 4
+
+
+async def test_two_things_asked_in_one_message_make_one_ticket_for_both(rig):
+    async with Model(
+        lambda chat: [ACCEPT, call("accept", title="Docs", scope="Update the README.")]
+    ) as model:
+        await begin(rig, model)
+        await write(rig, "fix the total, and separately update the README")
+        [opened] = await rig.logged(Opened)
+    assert (opened.text["scope"], len(model.chats)) == ("Make total() right.\nUpdate the README.", 1)
+
+
+async def test_a_call_that_is_sent_back_beside_a_sound_one_can_be_mended(rig):
+    wrong = call("accept", title="Fix", scope="Fix the build.", repo="acme/shopp")
+    async with Model(steps([call("remember"), wrong], ACCEPT)) as model:
+        await begin(rig, model)
+        await write(rig, "remember that we use pnpm, and fix the build")
+        await rig.logged(Decided, 2)
+    assert (list(rig.world.notes), rig.world.tickets_opened) == (["N1"], 1)
+
+
+async def test_a_text_that_the_provider_refuses_gets_a_reply_and_holds_up_no_later_request(rig):
+    async with Model(
+        lambda chat: Failure(400, "Content Exists Risk") if "taboo" in chat.text else ACCEPT
+    ) as model:
+        await begin(rig, model)
+        await write(rig, "fix this taboo")
+        [reply] = await rig.logged(Requested)
+        asked = await write(rig, "never mind; just fix the total")
+        [opened] = await rig.logged(Opened)
+    assert "another way" in reply.text["body"] and opened.facts.origin.id == asked.id
+
+
+async def test_a_provider_that_refuses_every_request_loses_none(rig):
+    async with Model(lambda chat: Failure(400, "No such model")) as model:
+        await begin(rig, model)
+        asked = await write(rig, "fix this")
+        await rig.logged(EvalFailed)
+        model.script = lambda chat: ACCEPT
+        [opened] = await rig.logged(Opened)
+    assert opened.facts.origin.id == asked.id

@@ -174,6 +174,8 @@ async def test_enterprise_is_told_by_its_api():
         ({"pyproject.toml": "[project]"}, "-e . pytest", "python -m pytest -q"),
         ({"requirements.txt": "flask"}, "pip install -q pytest", "python -m pytest -q"),
         ({"requirements.txt": "pytest"}, "-r requirements.txt", "python -m pytest -q"),
+        ({"setup.py": "", "requirements-dev.txt": "pytest"}, "install -q -e .", "python -m pytest -q"),
+        ({"pyproject.toml": "[project]", "uv.lock": ""}, "uv pip install -q pytest", "python -m pytest -q"),
         ({"package.json": '{"test": "jest"}', "package-lock.json": ""}, "npm ci", "npm test"),
         ({"package.json": r'{"test": "echo \"Error: no test\""}'}, "--no-package-lock", None),
         ({"go.mod": ""}, "go mod download", "go test ./..."),

@@ -57,6 +57,8 @@ class Occasion:
     event: Event
     world: World
     batch: Sequence[Pending]
+    shut_out: Sequence[Pending]
+    """What the past Eval had, and the Policy on trial does not admit."""
 
 
 async def occasions(log: Log, other: Policy | None, after: int, through: int) -> AsyncIterator[Occasion]:
@@ -75,8 +77,11 @@ async def occasions(log: Log, other: Policy | None, after: int, through: int) ->
                 waiting = [world.pending[name] for name in names if name in world.pending]
         if waiting and event.position > after:
             policy = whatif.in_force(other, world) if other else world.policy
-            if batch := [found for each in waiting if (found := _admitted(each, policy, world))]:
-                yield Occasion(event, _frozen(world, policy), batch)
+            batch = [found for each in waiting if (found := _admitted(each, policy, world))]
+            past = waiting if other and isinstance(event.facts, Evaluated) else []
+            shut_out = [each for each in past if not _admitted(each, policy, world)]
+            if batch or shut_out:
+                yield Occasion(event, _frozen(world, policy), batch, shut_out)
 
 
 def _admitted(pending: Pending, policy: Policy, world: World) -> Pending | None:
@@ -109,7 +114,7 @@ class Assessment:
 
     async def run(self, after: int, through: int, limit: int) -> None:
         log, runtime = Log(self.pool), self._runtime()
-        running: deque[tuple[Occasion, asyncio.Task[Draft]]] = deque()
+        running: deque[tuple[Occasion, asyncio.Task[Draft | None]]] = deque()
         async with contextlib.aclosing(Model(runtime.secrets)) as model:
             try:
                 async for occasion in occasions(
@@ -122,7 +127,7 @@ class Assessment:
                         )
                         break
                     if not any(e.erased for e in await log.select(ids=_names(occasion), text=True)):
-                        self._asked += 1
+                        self._asked += bool(occasion.batch)
                         running.append((occasion, asyncio.create_task(self._ask(runtime, model, occasion))))
                     await self._drain(running, AT_ONCE - 1)
                 await self._drain(running, 0)
@@ -153,33 +158,37 @@ class Assessment:
             live=Live(log, snapshots, bus),
         )
 
-    async def _ask(self, runtime: Runtime, model: Model, occasion: Occasion) -> Draft:
+    async def _ask(self, runtime: Runtime, model: Model, occasion: Occasion) -> Draft | None:
+        if not occasion.batch:
+            return None
         then = dataclasses.replace(runtime, log=PastLog(self.pool, occasion.event.position))
         return await Evaluation(then, model, occasion.batch, occasion.world, shrink=1, usage=Usage()).run()
 
-    async def _drain(self, running: deque[tuple[Occasion, asyncio.Task[Draft]]], left: int) -> None:
+    async def _drain(self, running: deque[tuple[Occasion, asyncio.Task[Draft | None]]], left: int) -> None:
         while len(running) > left:
             occasion, task = running[0]
             await self._compare(occasion, await task)
             running.popleft()
 
-    async def _compare(self, occasion: Occasion, draft: Draft) -> None:
-        log, evaluated = Log(self.pool), draft.facts
-        assert isinstance(evaluated, Evaluated)
-        self._usage += evaluated.usage
+    async def _compare(self, occasion: Occasion, draft: Draft | None) -> None:
+        log, proposals, text = Log(self.pool), list[Proposal](), draft.text if draft else {}
+        if draft and isinstance(draft.facts, Evaluated):
+            self._usage += draft.facts.usage
+            proposals += draft.facts.proposals
         decisions = [each.facts for each in await log.select(causes=[occasion.event.id], types=[Decided])]
-        for pending in occasion.batch:
+        for pending in (*occasion.batch, *occasion.shut_out):
             name, policy = pending.heard.id, occasion.world.policy
             made = [each for each in decisions if isinstance(each, Decided) and name in each.triggers]
             if not made and isinstance(occasion.event.facts, Evaluated):
                 continue  # Events overtook that Eval, and a later one decided.
-            proposed = {n: each for n, each in enumerate(evaluated.proposals) if name in each.triggers}
+            proposed = {n: each for n, each in enumerate(proposals) if name in each.triggers}
             was = _joined([_named(each.decision, each.rule) for each in made])
             would_be = _joined([_outcome(each, occasion.batch, policy) for each in proposed.values()])
             self._decided += 1
             if was != would_be:
                 self._differing += 1
-                reason = " ".join(draft.text.get(f"{n}.reason", "") for n in proposed)
+                reason = " ".join(text.get(f"{n}.reason", "") for n in proposed)
+                reason = "The Gate would not admit it." if pending in occasion.shut_out else reason
                 whatif.show(await whatif.difference(log, name, was, would_be, reason), as_json=self.as_json)
 
 

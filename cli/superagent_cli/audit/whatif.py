@@ -13,7 +13,7 @@ from superagent_events.decisions import Judged
 from superagent_events.entries import counted
 from superagent_events.event import Event
 from superagent_events.gate import asker_of, judge, unheard
-from superagent_events.policy import Policy, is_listed
+from superagent_events.policy import GROUPS, Policy, is_listed
 from superagent_events.triggers import FATES, Trigger
 from superagent_events.world import World
 from superagent_runtime.log import Log
@@ -65,6 +65,12 @@ async def compare(log: Log, other: Policy, after: int, through: int, *, as_json:
             assert isinstance(trigger, Trigger)
             was, _ = treatment(trigger, verdict.route, world.policy, world)
             would_be, reason = treatment(trigger, verdict.route, in_force(other, world), world)
+            unasked = GROUPS.intersection(other.allowed).difference(world.policy.allowed)
+            if unasked and would_be == "ignored" and trigger.addressed == "agent" and trigger.repo:
+                would_be, reason = (
+                    "unknown",
+                    "Write access was not looked up, as the Policy of the time did not list it.",
+                )
             if was != would_be:
                 changes[was, would_be] += 1
                 show(await difference(log, message.id, was, would_be, reason), as_json=as_json)

@@ -36,6 +36,7 @@ def render(answers: Answers) -> str:
             _pair("name", answers.repo),
             answers.git and _pair("git", answers.git),
             _named("chats", answers.chats) if answers.chats else None,
+            '# image = "acme/build:12"  # For Docker. The default has only Python, or only Node.',
             "# Runs first, with the internet. After it, the sandbox reaches no host.",
             _pair("setup", answers.setup) if answers.setup is not None else '# setup = "make deps"',
             "# Runs on every change. A pull request is a draft unless its checks pass.",

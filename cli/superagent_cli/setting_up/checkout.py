@@ -111,8 +111,12 @@ def propose(names: Collection[str], read: Callable[[str], str]) -> tuple[str | N
         package = "setup.py" in names or ("pyproject.toml" in names and "[project]" in read("pyproject.toml"))
         if not python:
             setups.append(f"{_VENV} {'-e . ' if package else ''}pytest")
-        elif python.startswith(_VENV) and not any("pytest" in read(n) for n in names if f"-r {n}" in python):
-            setups.append(".venv/bin/pip install -q pytest")
+        elif python.startswith(_VENV):
+            listed = any("pytest" in read(name) for name in names if f"-r {name}" in python)
+            if more := ["-e ."] * package + ["pytest"] * (not listed):
+                setups.append(f".venv/bin/pip install -q {' '.join(more)}")
+        elif "uv.lock" in names:  # It leaves out extras, where pytest often is.
+            setups.append("~/.tools/bin/uv pip install -q pytest")
     if "package.json" in names:
         if not guess_setup([name for name in names if re.match("package|pnpm|yarn", name)]):
             setups.append("npm install --no-package-lock")

@@ -87,6 +87,11 @@ class Interview:
         chosen = ask("--setup", "Command that installs its dependencies", setup or NONE, optional)
         self.answers.setup = chosen if chosen or setup or "--setup" in self._questions.given else None
         self.answers.check = ask("--check", "Command that tests a change", check or NONE, optional)
+        if re.search(r"\b(cargo|go) |\.venv.*\b(npm|yarn) ", self.answers.setup or ""):
+            say(
+                "Docker's default image lacks a program that this needs. Set `image` in the config.",
+                fg="yellow",
+            )
         self._model()
         return self.answers
 

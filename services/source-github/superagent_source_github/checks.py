@@ -17,6 +17,7 @@ Verdict = Literal["none", "running", "passed", "failed"]
 
 _FAILED = ("failure", "error", "timed_out", "startup_failure")
 _PASSED = ("success", "neutral", "skipped", "warning")
+_WAITING = "waiting"
 _LOGS_MAX = 5
 _TAIL_CHARACTERS = 6_000
 _KEPT_BYTES = 1024 * 1024
@@ -27,6 +28,10 @@ class _Output(Value, frozen=True, kw_only=True):
     title: str | None = None
     summary: str | None = None
     text: str | None = None
+
+
+class _Suite(Value, frozen=True, kw_only=True):
+    id: int
 
 
 class _Run(Value, frozen=True, kw_only=True):
@@ -43,6 +48,10 @@ class _Run(Value, frozen=True, kw_only=True):
     workflow_id: int = 0
     event: str = ""
     run_attempt: int = 1
+    check_suite: _Suite | None = None
+    """Of a check run."""
+    check_suite_id: int | None = None
+    """Of a workflow run."""
 
 
 class _Status(Value, frozen=True, kw_only=True):
@@ -77,28 +86,31 @@ async def results_of(api: Api, commit: str) -> list[Result]:
     statuses = await _view(api, f"commits/{commit}/status", _Status, "statuses")
     runs = await _view(api, "actions/runs", _Run, "workflow_runs", head_sha=commit)
     newest = {(run.workflow_id or run.id, run.event): run for run in sorted(runs, key=lambda run: run.id)}
+    superseded = {run.check_suite_id for run in runs} - {run.check_suite_id for run in newest.values()}
     return [
-        *(_of_run("check", each) for each in checks),
+        *(_of_run("check", c) for c in checks if not (c.check_suite and c.check_suite.id in superseded)),
         *map(_of_status, statuses),
         *(_of_run("run", each) for each in newest.values()),
     ]
 
 
 def verdict_of(results: Sequence[Result]) -> Verdict:
-    """A run that was cancelled, or waits for approval, says nothing about the commit."""
+    """A cancelled run says nothing about the commit. One that waits for approval hides no failure."""
     if any(each.outcome is None for each in results):
         return "running"
     if any(each.failed for each in results):
         return "failed"
+    if any(each.outcome == _WAITING for each in results):
+        return "running"
     return "passed" if results and all(each.outcome in _PASSED for each in results) else "none"
 
 
-async def explain(api: Api, results: Sequence[Result]) -> str:
-    """The name of each failure, with the end of its log."""
+async def explain(api: Api, results: Sequence[Result], *, patient: bool) -> str:
+    """The name of each failure, with the end of its log. If `patient`, a log that may yet come raises."""
     failures: list[Result] = []
-    for run in (each for each in results if each.failed and each.view == "run"):
+    for run in (each for each in results if each.view == "run" and (each.failed or each.outcome == _WAITING)):
         jobs = [_of_run("job", job) for job in await _view(api, f"actions/runs/{run.id}/jobs", _Run, "jobs")]
-        failures += [job for job in jobs if job.failed] or [run]
+        failures += [job for job in jobs if job.failed] or [run] * run.failed
     jobs_seen = {each.id for each in failures if each.view == "job"}  # A job is also a check, of the same id.
     failures += [
         each
@@ -107,7 +119,8 @@ async def explain(api: Api, results: Sequence[Result]) -> str:
     ]
     sections = []
     for index, each in enumerate(failures[:100]):
-        details = await _log_tail(api, each.id) if each.view == "job" and index < _LOGS_MAX else each.details
+        has_log = each.view == "job" and index < _LOGS_MAX
+        details = await _log_tail(api, each.id, patient) if has_log else each.details
         shown = (
             fenced(without_invisible(details)[-_TAIL_CHARACTERS:]) if details and index < _LOGS_MAX else ""
         )
@@ -123,12 +136,13 @@ async def _view(api: Api, path: str, shape: type[Shape], under: str, **query: st
 
 
 def _of_run(view: Literal["check", "run", "job"], run: _Run) -> Result:
+    outcomes = {"completed": run.conclusion or "neutral", _WAITING: _WAITING}
     return Result(
         view=view,
         id=run.id,
         attempt=run.run_attempt,
         name=run.name or "workflow",
-        outcome=(run.conclusion or "neutral") if run.status == "completed" else None,
+        outcome=outcomes.get(run.status or ""),
         at=run.completed_at or run.updated_at,
         url=run.html_url or "",
         details="\n".join(filter(None, (run.output.title, run.output.summary, run.output.text))),
@@ -148,7 +162,7 @@ def _of_status(status: _Status) -> Result:
     )
 
 
-async def _log_tail(api: Api, job: int) -> str:
+async def _log_tail(api: Api, job: int, patient: bool) -> str:
     """Up to the last error, since what follows it is only cleaning up."""
     url, kept = f"{api.url}/repos/{api.repo}/actions/jobs/{job}/logs", bytearray()
     try:
@@ -157,7 +171,7 @@ async def _log_tail(api: Api, job: int) -> str:
                 kept += chunk
                 del kept[:-_KEPT_BYTES]
     except UserError as error:
-        if isinstance(error, RefusedError) and (error.status >= 500 or error.status == 429):
+        if patient and isinstance(error, RefusedError) and (error.status >= 500 or error.status == 429):
             raise
         return f"(The log could not be read: {error})"
     log = _NOISE.sub("", kept.decode("utf-8-sig", errors="replace"))

@@ -11,6 +11,9 @@ from urllib.parse import quote
 from superagent_events.base import Value, fingerprint
 from superagent_events.event import Draft
 from superagent_events.triggers import Checks, Trigger
+from superagent_runtime.delivery import RateLimitedError
+from superagent_runtime.errors import UserError
+from superagent_runtime.tasks import complain
 from superagent_source_github.api import Api, unless_refused
 from superagent_source_github.checks import Result, Verdict, explain, results_of, verdict_of
 from superagent_source_github.hub import Hub, split_thread
@@ -21,6 +24,7 @@ PATIENCE_SECONDS: dict[Verdict, float] = {"running": 24 * 3600, "none": 1800, "f
 """How long a commit is watched while nothing changes. A red one is likely to be run again."""
 _PROMPT_SECONDS = 2 * 3600
 _RECENT_MAX = 20
+_LOG_TRIES = 3
 
 
 class _Head(Value, frozen=True, kw_only=True):
@@ -32,6 +36,7 @@ class _Watch:
     results: Sequence[Result] | None = None
     changed: float = field(default_factory=time.monotonic)
     next_look: float = 0
+    failures: int = 0
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def saw(self, results: Sequence[Result]) -> None:
@@ -52,11 +57,24 @@ class Ci:
         self._recent: defaultdict[str, list[str]] = defaultdict(list)
 
     async def poll(self, repo: str, active: set[str]) -> None:
-        """Activity on a Thread earns its commit another look."""
-        api = self._hub.api(repo)
+        """Activity on a Thread earns its commit another look. An outage of CI holds up no other work."""
+        api, name, troubles = self._hub.api(repo), f"CI of {repo}", self._hub.runtime.pulse.troubles
+        trouble = None
         for (thread, commit), watch in await self._wanted(api):
-            if thread in active or time.monotonic() >= watch.next_look:
-                await self._look(api, thread, commit, watch)
+            if thread in active or watch.failures or time.monotonic() >= watch.next_look:
+                try:
+                    await self._look(api, thread, commit, watch)
+                    watch.failures = 0
+                except RateLimitedError:
+                    raise
+                except UserError as error:
+                    watch.failures, trouble = watch.failures + 1, str(error)
+                    if name not in troubles:
+                        complain(name, error)
+        if trouble:
+            troubles[name] = trouble
+        else:
+            troubles.pop(name, None)
 
     async def hear(self, repo: str, commit: str) -> None:
         api = self._hub.api(repo)
@@ -92,11 +110,13 @@ class Ci:
                 first, results = results, await results_of(api, commit)
                 if results == first:
                     async with unless_refused(404, 410):
-                        await self._report(api, thread, commit, results)
+                        await self._report(api, thread, commit, results, patient=watch.failures < _LOG_TRIES)
                     break
             watch.saw(results)
 
-    async def _report(self, api: Api, thread: str, commit: str, results: Sequence[Result]) -> None:
+    async def _report(
+        self, api: Api, thread: str, commit: str, results: Sequence[Result], *, patient: bool
+    ) -> None:
         failures, runtime = [each for each in results if each.failed], self._hub.runtime
         # Named by the runs that failed, so that a late green check is no news and a rerun is.
         runs = sorted((each.view, each.id, each.attempt) for each in failures or results)
@@ -110,9 +130,8 @@ class Ci:
         if name in dict(earlier) or (checks.passed and earlier and earlier[-1][1] == checks):
             return
         pull = await api.get(f"pulls/{split_thread(thread)[1]}", PullRequest) if "#" in thread else None
-        body = (
-            f"CI {'passed' if checks.passed else 'failed'} on {commit[:12]}.\n\n{await explain(api, results)}"
-        )
+        why = await explain(api, results, patient=patient)
+        body = f"CI {'passed' if checks.passed else 'failed'} on {commit[:12]}.\n\n{why}"
         trigger = Trigger(
             place=f"github:{api.repo}",
             actor=CI,

@@ -11,11 +11,13 @@ TITLE_MAX = 256
 PART_END = "<!-- /superagent -->"
 _JOINER = "\u2060"
 _CUT = "\n\n(Shortened to fit.)"
+_KEYWORD = r"(?<![a-z])((?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)[\s:*_~]++)"
+_ISSUE_PATH = r"/(?:issues|pulls?)/[0-9]"
 _CLOSER = re.compile(
-    r"(?<![a-z])((?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)[\s:*_~]++)"
-    r"(?=[\[<(\\]*+(?:[\w.-]++/[\w.-]++\\?)?[#!][0-9]|\[|gh-[0-9]|<?https?://\S{0,300}/(?:issues|pulls?)/[0-9])",
+    rf"{_KEYWORD}(?=[\[<(\\]*+(?:(?:[\w.-]++/[\w.-]++\\?)?[#!]|gh-)[0-9]|<?https?://\S{{0,300}}{_ISSUE_PATH})",
     re.A | re.I,
 )
+_BEFORE_LINK = re.compile(rf"{_KEYWORD}(?=\[)", re.A | re.I)
 _PING = re.compile(r"(?<![a-z0-9])@(?=[a-z0-9\\])", re.A | re.I)
 _PLAIN_TAG = r"</?(?:details|summary|sub|br)>|<https?://[^\s<>]*+>"
 _TAG = re.compile(rf"({_PLAIN_TAG})|<(?=[a-z/!?])", re.I)
@@ -76,7 +78,9 @@ def harmless(text: str, room: int, may_ping: str | None = None) -> str:
 
 
 def _closing_nothing(text: str) -> str:
-    return _CLOSER.sub(r"\1issue ", text)
+    """A bracket after a keyword may open a link to an issue, if the text has one anywhere."""
+    text = _CLOSER.sub(r"\1issue ", text)
+    return _BEFORE_LINK.sub(r"\1issue ", text) if re.search(_ISSUE_PATH, text, re.I) else text
 
 
 def _defused(text: str, may_ping: str | None) -> str:

@@ -186,15 +186,17 @@ class Repo:
         name: str = "test",
         workflow: str = "CI",
         app: str = ACTIONS,
+        anew: bool = False,
     ) -> Check:
         """Report a job of a workflow run or, under another App's slug, a plain check run.
 
         With no conclusion it runs until it is reported again. A run ends when none of its jobs is running.
+        `anew` starts another run of the workflow, as an edit of a pull request can.
         """
         sha = self.resolve(ref)
         key = (sha, app, workflow)
-        suite = next((s for s in self.suites if (s.sha, s.app.slug, s.workflow) == key), None)
-        if suite is None:
+        suite = next((s for s in self.suites[::-1] if (s.sha, s.app.slug, s.workflow) == key), None)
+        if suite is None or anew:
             heads = [ref] if ref in self.branches else [b for b, tip in self.branches.items() if tip == sha]
             heads += [pull.head for pull in self.pulls if pull.head_sha == sha]
             suite = Suite(self, sha, self.hub.add_app(app), workflow, next(iter(heads), None))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from superagent_events.base import Text
 from superagent_events.decisions import Evaluated, Proposal
@@ -23,7 +24,7 @@ from superagent_router.evals.tools import (
     Remember,
     Stop,
 )
-from superagent_runtime.model import Call, Message, Model, lighter
+from superagent_runtime.model import Call, Message, Model, ModelError, Turn, lighter
 from superagent_runtime.runtime import Runtime, fresh_id
 from superagent_runtime.tools import BadCallError, Toolbox, name_of
 
@@ -53,31 +54,27 @@ class Evaluation:
         self.usage = usage
 
     async def run(self) -> Draft:
-        """Asks the model and has no other effect; the Draft is what to log."""
-        prompts, batch = self._runtime.prompts, list(self._batch.values())
-        policy = self._world.policy_number
-        briefing = await Briefing.load(self._runtime.log, self._world, batch)
-        asked: list[Message] = [
-            {"role": "system", "content": prompts.render("router")},
-            {
-                "role": "user",
-                "content": prompts.render("router-batch/batch", **briefing.values(self._characters)),
-            },
-        ]
-        exchange: list[Message] = []
-        for _ in range(ROUNDS_MAX):
-            turn = await self._model.complete(self._settings, asked + exchange, self._toolbox.specs)
-            self.usage += turn.usage
-            exchange.append(turn.message)
-            for call in turn.calls:
-                exchange.append(
-                    {"role": "tool", "tool_call_id": call.id, "content": await self._use(call, briefing)}
-                )
-            if not (undecided := self._undecided()):
+        """Asks the model and has no other effect; the Draft is what to log.
+
+        A provider may refuse a text for its content, and would for ever. Then the first message is tried
+        alone, without the conversation, and if that fails too it comes to no Decision.
+        """
+        for alone in (False, True):
+            policy = self._world.policy_number
+            briefing = await Briefing.load(self._runtime.log, self._world, list(self._batch.values()))
+            if alone:
+                briefing.earlier = []
+            batch = self._runtime.prompts.render("router-batch/batch", **briefing.values(self._characters))
+            asked, exchange = self._opening(batch), list[Message]()
+            try:
+                await self._converse(asked, exchange, briefing)
                 break
-            exchange.append(
-                {"role": "user", "content": prompts.render("router-batch/undecided", numbers=undecided)}
-            )
+            except ModelError as error:
+                if error.cause != "refused":
+                    raise
+                await self._complete(self._opening("-"))  # Raises if the text is not the cause.
+                self._batch, self._proposals = dict([next(iter(self._batch.items()))]), []
+                self._text = {"error": str(error)}
         facts = Evaluated(
             triggers=tuple(self._batch),
             policy=policy,
@@ -92,29 +89,71 @@ class Evaluation:
             "input": msgspec.json.encode(asked).decode(),
             "output": msgspec.json.encode(exchange).decode(),
         }
-        heard = batch[0].heard
+        heard = briefing.batch[0].heard
         return Draft(
             id=fresh_id("eval"), facts=facts, text=self._text | record, thread=heard.thread, cause=heard.id
         )
+
+    def _opening(self, batch: str) -> list[Message]:
+        system = self._runtime.prompts.render("router")
+        return [{"role": "system", "content": system}, {"role": "user", "content": batch}]
+
+    async def _complete(self, messages: list[Message]) -> Turn:
+        turn = await self._model.complete(self._settings, messages, self._toolbox.specs)
+        self.usage += turn.usage
+        return turn
+
+    async def _converse(self, asked: list[Message], exchange: list[Message], briefing: Briefing) -> None:
+        """A message may ask for several things, so a call that was sent back gets one more turn."""
+        may_retry = True
+        for _ in range(ROUNDS_MAX):
+            turn, sent_back = await self._complete(asked + exchange), False
+            exchange.append(turn.message)
+            for call in turn.calls:
+                try:
+                    result = await self._use(call, briefing)
+                except BadCallError as error:
+                    result, sent_back = f"Not done. {error}", True
+                exchange.append({"role": "tool", "tool_call_id": call.id, "content": result})
+            if undecided := self._undecided():
+                reminder = self._runtime.prompts.render("router-batch/undecided", numbers=undecided)
+                exchange.append({"role": "user", "content": reminder})
+            elif sent_back and may_retry:
+                may_retry = False
+            else:
+                return
 
     def _undecided(self) -> list[int]:
         cited = {name for proposal in self._proposals for name in proposal.triggers}
         return [number for number, name in enumerate(self._batch, 1) if name not in cited]
 
     async def _use(self, call: Call, briefing: Briefing) -> str:
-        try:
-            tool = self._toolbox.read(call)
-            if isinstance(tool, Recall):
-                return await briefing.recall(tool.id, self._characters // 4) or "Nothing was found."
-            self._propose(tool, briefing)
-        except BadCallError as error:
-            return f"Not done. {error}"
+        tool = self._toolbox.read(call)
+        if isinstance(tool, Recall):
+            return await briefing.recall(tool.id, self._characters // 4) or "Nothing was found."
+        self._propose(tool, briefing)
         return "Done."
+
+    def _join(self, more: Proposal, scope: str) -> bool:
+        """A request opens one Ticket for a repository, so a second `accept` adds to its scope."""
+        for index, first in enumerate(self._proposals):
+            same = (first.triggers, first.repo) == (more.triggers, more.repo)
+            if same and first.action == "accept" and first.rule is None:
+                if scope not in self._text[f"{index}.words"]:
+                    self._text[f"{index}.words"] += f"\n{scope}"
+                avoid = tuple(dict.fromkeys(first.avoid + more.avoid))
+                self._proposals[index] = replace(
+                    first, change_code=first.change_code or more.change_code, avoid=avoid
+                )
+                return True
+        return False
 
     def _propose(self, tool: Decide, briefing: Briefing) -> None:
         if len(self._proposals) >= CALLS_MAX:
             raise BadCallError("That is too many decisions for one batch.")
         proposal = self._proposal(tool)
+        if isinstance(tool, Accept) and proposal.rule is None and self._join(proposal, tool.scope):
+            return
         if fault := fault_in(self._world, self._batch, proposal, self._proposals):
             raise BadCallError(fault)
         first, words = basis_of(proposal, self._batch)[0], {"reason": tool.reason}
