@@ -107,6 +107,13 @@ def test_healthy_work_is_no_loop(steps):
     assert first_finding(steps) is None
 
 
+@pytest.mark.parametrize(("scripts", "finding"), [(range(9), None), ([0] * 9, ("cycle", 6))])
+def test_rewriting_a_scratch_script_is_no_loop_unless_it_stays_the_same(scripts, finding):
+    run = shell("python3 /tmp/try.py", "no crash")
+    steps = [step for n in scripts for step in (shell(f"echo 'total([{n}])' >/tmp/try.py"), run)]
+    assert first_finding(steps) == finding
+
+
 def test_work_that_never_repeats_a_result_is_no_loop():
     for seed in range(20):
         chance = random.Random(seed)

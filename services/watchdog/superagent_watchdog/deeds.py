@@ -70,6 +70,9 @@ class Deeds:
         result, command = step.text.get("result") or step.text.get("content", ""), "status" in step.text
         if command and _SLEEP.search(action):
             return
+        # No checkpoint shows a scratch file, such as a script that is rewritten until it reproduces a bug.
+        if "/tmp/" in action and not failed:
+            self._changed |= all(each.action != fingerprint(action) for each in self.recent)
         deed = Deed(
             position=step.position,
             action=fingerprint(action),
