@@ -78,8 +78,9 @@ async def occasions(log: Log, other: Policy | None, after: int, through: int) ->
         if waiting and event.position > after:
             policy = whatif.in_force(other, world) if other else world.policy
             batch = [found for each in waiting if (found := _admitted(each, policy, world))]
+            admitted = {each.heard.id for each in batch}
             past = waiting if other and isinstance(event.facts, Evaluated) else []
-            shut_out = [each for each in past if not _admitted(each, policy, world)]
+            shut_out = [each for each in past if each.heard.id not in admitted]
             if batch or shut_out:
                 yield Occasion(event, _frozen(world, policy), batch, shut_out)
 

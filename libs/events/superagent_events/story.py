@@ -76,10 +76,11 @@ async def candidates(log: Reader, typed: str) -> list[Event]:
     if not re.match(r"https?://", typed, re.IGNORECASE):
         named = await log.select(ids=[typed, f"feishu:{typed}"])
         return named or await log.select(thread=typed, types=[Trigger])
-    for url in _spellings(typed):
+    spellings = _spellings(typed)
+    for url in spellings:
         if found := await log.select(url=url):
             return sorted(found, key=_likelihood, reverse=True)
-    return await _reviews_holding(log, url)
+    return await _reviews_holding(log, spellings[-1])
 
 
 async def _reviews_holding(log: Reader, link: str) -> list[Event]:

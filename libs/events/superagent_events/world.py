@@ -236,11 +236,7 @@ def _evolve_intake(world: World, event: Event) -> None:
                 at=event.at,
                 handed_back_by=event.ticket,
                 trace=event.trace,
-                pull_ended=any(
-                    each.pull_thread == heard.thread and each.closed.reason in ("merged", "pull_closed")
-                    for each in world.tickets.values()
-                    if each.closed and event.cause != heard.id
-                ),
+                pull_ended=event.cause != heard.id and _ended_with_pull(world, heard.thread),
             )
         case Trigger(kind=kind) if kind in FATES:
             for name, each in world.pending.items():
@@ -248,6 +244,14 @@ def _evolve_intake(world: World, event: Event) -> None:
                     world.pending[name] = replace(each, pull_ended=kind != "reopened")
         case Trigger() if world.pending and _is_remark(event.facts):
             _keep_remark(world, Heard(id=event.id, thread=event.thread or "", trigger=event.facts))
+
+
+def _ended_with_pull(world: World, thread: str) -> bool:
+    """Whether that pull request's end has closed a Ticket, whose unread messages now go to the Gate."""
+    return any(
+        each.closed and each.closed.reason in ("merged", "pull_closed") and each.pull_thread == thread
+        for each in world.tickets.values()
+    )
 
 
 def _evolve_work(world: World, event: Event) -> None:
