@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import dataclasses
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 from superagent_cli.installation import Installation, checkout_root, name_for
@@ -33,7 +32,6 @@ from superagent_runtime.spelling import repo_named, tidy
 from superagent_runtime.tasks import cancel, together
 
 REQUEST_MAX_CHARACTERS = 100_000
-_RUNNING = "running"
 
 
 async def ask(
@@ -48,33 +46,22 @@ async def ask(
     words = (sys.stdin.read(REQUEST_MAX_CHARACTERS + 1) if words == "-" else words).strip()
     if not 0 < len(words) <= REQUEST_MAX_CHARACTERS:
         raise UserError(f"Say what you want, in at most {REQUEST_MAX_CHARACTERS:,} characters.")
+    if to and check:
+        raise UserError("--check goes with a new request. A Ticket keeps the check that it was opened with.")
     root = checkout_root()
     if not installation.configured:
-        if to and command_in(words) in (None, "continue"):
-            check = check or _kept_check(installation, ticket_named(to))
-        installation = _for_checkout(installation, root, check)
-    elif check:
-        raise UserError("--check is for use without a config. Set `check` in [[repos]] instead.")
+        installation = _for_checkout(installation, root)
     if to:
         draft = operator_says(words, ticket=ticket_named(to), command=command_in(words))
     else:
-        draft = operator_says(words, repo=await _repo(installation.setup.config, repo, root))
-
-    def opened(name: str) -> None:
-        if check:
-            _check_file(installation, name).write_text(check)
+        draft = operator_says(words, repo=await _repo(installation.setup.config, repo, root), check=check)
 
     async with reach(installation) as access, connect(installation, access.servers) as runtime:
         running = await is_led(runtime.pool, "source-local")
-        if running and check and check != _kept_check(installation, _RUNNING):
-            raise UserError(
-                f"The check `{check}` cannot apply while another `ask` runs here. Wait for it to end."
-            )
         if not running and not installation.configured:
             await _require_own_state(runtime)
-            _check_file(installation, _RUNNING).write_text(check or "")
         names = [] if running else [name for name in services_for(runtime.config) if name != "panel"]
-        request = asyncio.create_task(_request(runtime, access, draft, opened, as_json=as_json))
+        request = asyncio.create_task(_request(runtime, access, draft, as_json=as_json))
         services = asyncio.create_task(run_services(runtime, names) if names else asyncio.Event().wait())
         try:
             await asyncio.wait([request, services], return_when=asyncio.FIRST_COMPLETED)
@@ -86,17 +73,7 @@ async def ask(
             await cancel(services)
 
 
-def _check_file(installation: Installation, of: str) -> Path:
-    """Keeps the --check of a Ticket, for the replies to it, or of the services that run."""
-    return installation.state_dir / f"check-{of}"
-
-
-def _kept_check(installation: Installation, of: str) -> str | None:
-    file = _check_file(installation, of)
-    return (file.exists() and file.read_text()) or None
-
-
-def _for_checkout(installation: Installation, root: Path | None, check: str | None) -> Installation:
+def _for_checkout(installation: Installation, root: Path | None) -> Installation:
     if root is None:
         raise UserError(
             "This is not a git checkout, and there is no superagent.toml here. Name one with --config."
@@ -105,7 +82,7 @@ def _for_checkout(installation: Installation, root: Path | None, check: str | No
         installation.secrets.require(
             KEY, "a DeepSeek key. For another provider, write a config with `superagent init`"
         )
-    config = tidy(Config(repos=(RepoSettings(name=name_for(root), git=str(root), check=check),)), root)
+    config = tidy(Config(repos=(RepoSettings(name=name_for(root), git=str(root)),)), root)
     return dataclasses.replace(installation, setup=Setup(config))
 
 
@@ -134,15 +111,12 @@ async def _repo(config: Config, typed: str | None, root: Path | None) -> str:
     raise UserError(f"Say which repository with --repo: {names}.")
 
 
-async def _request(
-    runtime: Runtime, access: Access, draft: Draft, opened: Callable[[str], None], *, as_json: bool
-) -> int:
+async def _request(runtime: Runtime, access: Access, draft: Draft, *, as_json: bool) -> int:
     await _prepare(runtime, draft)
     start = runtime.live.world.position
     try:
         await command(runtime, draft)
-        if name := await _ticket_of(runtime, draft):
-            opened(name)
+        name = await _ticket_of(runtime, draft)
         await together(_show_progress(runtime, draft, name), runtime.live.until(lambda w: _rests(w, name)))
     except asyncio.CancelledError:
         for ticket in runtime.live.world.open_tickets():

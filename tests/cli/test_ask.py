@@ -127,30 +127,33 @@ async def test_ctrl_c_stops_the_ticket(checkout, model, env):
     assert json.loads((await superagent("status", "--json", env=env, cwd=checkout)).stdout)["tickets"] == []
 
 
-async def test_a_check_that_the_running_services_would_not_use_is_refused(ask, model):
+async def test_two_at_once_are_each_held_to_their_own_check(ask, model):
     gate, work = Gate(FIX[0]), model.script
     model.script = lambda chat: work(chat) if chat.calls else gate(chat)
-    first = asyncio.create_task(ask("fix it", "--check", shop.CHECK))
+    first = asyncio.create_task(ask("fix it", "--check", "test -f cart.py"))
     await gate.reached.wait()
-    other = await ask("fix it too", "--check", "true")
     model.script = work
-    same = await ask("fix it too", "--check", shop.CHECK)
+    other = await ask("fix it too", "--check", "test -f absent")
     gate.open.set()
+    done = await first
 
-    assert other.returncode == 2 and "`true` cannot apply" in other.stderr
-    assert (same.returncode, (await first).returncode) == (0, 0)
+    assert other.returncode == 1 and "`test -f absent`" in other.stdout and "-f cart.py" not in other.stdout
+    assert done.returncode == 0 and "`test -f cart.py`" in done.stdout
 
 
 async def test_a_reply_is_held_to_the_check_that_the_ticket_was_opened_with(ask, model):
     broken = call("write", path="cart.py", content="broken(")
     model.script = steps(report("question", "Which?"), broken, report(title="Fix"))
     await ask("fix it", "--check", "python3 cart.py")
+    assert "keeps the check" in (await ask("--to", "T1", "That one.", "--check", "true")).stderr
     done = await ask("--to", "T1", "That one.")
 
     assert done.returncode == 1 and "`python3 cart.py`" in done.stdout
 
 
-async def test_a_config_that_came_with_a_clone_gets_no_key_unless_it_is_named(checkout, model, ask, tmp_path):
+async def test_a_config_that_came_with_a_clone_gets_no_key_unless_it_is_named(
+    checkout, model, ask, env, tmp_path
+):
     settings = f'[model]\nbase_url = "{model.url}"\n{sandbox_settings("bubblewrap")}'
     (checkout / "superagent.toml").write_text(f'{settings}[[repos]]\nname = "shop"\ngit = "."\n')
     git(checkout, "add", "-A")
@@ -159,6 +162,8 @@ async def test_a_config_that_came_with_a_clone_gets_no_key_unless_it_is_named(ch
 
     refused = await ask("fix it", cwd=tmp_path / "clone")
     assert (refused.returncode, model.requests) == (2, []) and "--config superagent.toml" in refused.stderr
+    replayed = await superagent("replay", "--assess", env=env, cwd=tmp_path / "clone")
+    assert replayed.returncode == 2 and "--config superagent.toml" in replayed.stderr
     assert (await ask("fix it", "--config", "superagent.toml", cwd=tmp_path / "clone")).returncode == 0
 
 
@@ -173,14 +178,15 @@ async def test_it_uses_a_running_up_and_then_needs_no_key(checkout, model, env, 
     config = tmp_path / "team.toml"
     settings = f'[model]\nbase_url = "{model.url}"\n[panel]\nlisten = "127.0.0.1:0"\n'
     settings += sandbox_settings("bubblewrap")
-    config.write_text(f'{settings}[[repos]]\nname = "shop"\ngit = "My shop"\n')
+    config.write_text(f'{settings}[[repos]]\nname = "shop"\ngit = "My shop"\ncheck = "test -d ."\n')
     up = await asyncio.create_subprocess_exec(
         *SUPERAGENT, "up", "--config", config, env=env, stdout=subprocess.PIPE
     )
     try:
         assert b"is up" in await up.stdout.readline()
-        done = await superagent("ask", "fix it", "--config", config)
+        done = await superagent("ask", "fix it", "--config", config, "--check", "test -f cart.py")
         assert done.returncode == 0, done.stderr
+        assert "`test -d .`" in done.stdout and "`test -f cart.py`" in done.stdout
     finally:
         up.terminate()
         output, _ = await up.communicate()

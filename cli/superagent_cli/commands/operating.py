@@ -22,7 +22,7 @@ def ask(
         str | None, typer.Option(help="Say this to an open Ticket instead.", metavar="TICKET")
     ] = None,
     check: Annotated[
-        str | None, typer.Option(help="With no config: the command that tests a change.")
+        str | None, typer.Option(help="A command that the change must pass, beside the config's.")
     ] = None,
     config: ConfigOption = None,
     state_dir: StateOption = None,

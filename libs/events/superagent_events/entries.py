@@ -218,7 +218,7 @@ def _worked(event: Event) -> _Parts | None:
                 ground = f"by the rule {', '.join(mandate.rules)}"
             sequel = f" It continues {predecessor}." if predecessor else ""
             summary = f"{event.ticket} got its Mandate {ground}, under Policy {mandate.policy}.{sequel}"
-            return _told("mandate", summary, *_words(event, "title", "scope"), *_bounds(mandate))
+            return _told("mandate", summary, *_words(event, "title", "scope", "check"), *_bounds(mandate))
         case work.Subscribed(subscription=follow):
             return _told(
                 "work", f"It follows {follow.thread} ({follow.role}).", minor=follow.role == "origin"

@@ -67,8 +67,8 @@ class Attachment(Value, frozen=True, kw_only=True):
 class Trigger(Facts, frozen=True, kw_only=True, tag="trigger"):
     """One outside event, on the envelope's Thread.
 
-    Text: `body` as a reader sees it; optionally `title`, `author` (a display name), and
-    `attachment.N` (a file name).
+    Text: `body` as a reader sees it; optionally `title`, `author` (a display name),
+    `attachment.N` (a file name), and for an `ask` its `check`.
     """
 
     place: Name

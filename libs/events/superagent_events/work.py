@@ -8,7 +8,9 @@ from superagent_events.triggers import Heard
 
 
 class Opened(Facts, frozen=True, kw_only=True, tag="ticket.opened"):
-    """Text: `title`; `scope`, which belongs to the Mandate; `keywords`, by which a second report is known."""
+    """Text: `title`; `scope`, which belongs to the Mandate; `keywords`, by which a second report is known;
+    `check`, a command that the operator asked the change to pass.
+    """
 
     mandate: Mandate
     origin: Heard

@@ -12,11 +12,12 @@ def operator_says(
     words: str,
     *,
     repo: str | None = None,
+    check: str | None = None,
     ticket: str | None = None,
     command: Command | None = None,
     approves: str | None = None,
 ) -> Draft:
-    """New work in `repo`, or a message or command for `ticket`. Each is a Thread of its own."""
+    """New work in `repo`, held to `check`, or a message or command for `ticket`. Each has its own Thread."""
     trigger = Trigger(
         place=OPERATOR,
         actor=Actor(id=OPERATOR, handle="operator"),
@@ -30,4 +31,5 @@ def operator_says(
         language=language_of(words),
     )
     name = fresh_id(OPERATOR)
-    return Draft(id=name, facts=trigger, text={"body": words}, thread=name)
+    text = {"body": words} | ({"check": check} if check else {})
+    return Draft(id=name, facts=trigger, text=text, thread=name)

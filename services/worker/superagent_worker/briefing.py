@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from superagent_events.event import Draft
 from superagent_events.work import Answered, Input, Prompted, Ran, Reported
 from superagent_runtime.conversation import load_earlier, load_said, said_in
-from superagent_runtime.settings import RepoSettings
 from superagent_worker import budget, jobs, transcript
 from superagent_worker.footing import Footing
 from superagent_worker.journal import Journal
@@ -31,16 +30,16 @@ def _tokens(journal: Journal, part: int) -> int:
 
 
 def system_prompt(
-    journal: Journal, repo: RepoSettings, footing: Footing, submodules: Sequence[Submodule]
+    journal: Journal, checks: Sequence[str], footing: Footing, submodules: Sequence[Submodule]
 ) -> Draft:
     """What is the same for every Ticket comes first, for the provider's cache."""
     mandate, today = journal.ticket.mandate, journal.world.policy.limits
     instructions = clip(footing.base.instructions, _tokens(journal, 10))
     content = journal.runtime.prompts.render(
         "worker/system",
-        repo=repo.name,
+        repo=mandate.repo,
         names=clip(" ".join(footing.base.names[:_NAMES_MAX]), 150),
-        check=repo.check,
+        checks=checks,
         hosts=mandate.hosts,
         protected=list(dict.fromkeys((*mandate.limits.protected, *today.protected))),
         lines=min(mandate.limits.lines, today.lines),

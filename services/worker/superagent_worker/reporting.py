@@ -42,9 +42,15 @@ def reported(journal: Journal, facts: Reported, text: dict[str, str]) -> Draft:
     return journal.draft(replace(facts, blocked_hosts=tuple(hosts)[:20]), **text)
 
 
+async def required_checks(journal: Journal, repo: RepoSettings) -> list[str]:
+    """The repository's, and the one that the Ticket was opened with."""
+    opened = await journal.runtime.log.text(journal.ticket.opened)
+    return list(dict.fromkeys(filter(None, (repo.check, opened.get("check")))))
+
+
 class Reporting:
-    def __init__(self, journal: Journal, workspace: Workspace, repo: RepoSettings) -> None:
-        self._journal, self._workspace, self._repo = journal, workspace, repo
+    def __init__(self, journal: Journal, workspace: Workspace, repo: RepoSettings, checks: list[str]) -> None:
+        self._journal, self._workspace, self._repo, self._checks = journal, workspace, repo, checks
         self._returned = Counter[str]()
 
     async def draft(self, report: Report) -> tuple[Draft, str | None]:
@@ -113,7 +119,7 @@ class Reporting:
         ticket, footing = journal.ticket, workspace.footing
         whole = await self._completed(report)
         await self._keep_chat_private(whole.title, whole.background, whole.change, whole.check)
-        if whole.check != self._repo.check and can_hide_failure(whole.check):
+        if whole.check not in self._checks and can_hide_failure(whole.check):
             if report.check and not self._returned["blind_check"]:
                 raise MistakeError("blind_check")
             whole = replace(whole, check="")
@@ -131,7 +137,7 @@ class Reporting:
         breach = breach_of(measured.change, ticket.mandate, journal.world.policy.limits)
         if breach and not self._returned["breach"]:
             raise MistakeError("breach", breach=breach)
-        commands = list(dict.fromkeys(filter(None, (self._repo.check, whole.check))))
+        commands = list(dict.fromkeys(filter(None, (*self._checks, whole.check))))
         evidence = [] if breach else await gather_evidence(journal, workspace, measured, commands)
         checks = tuple(each.check for each in evidence)
         text |= self._describe(whole, measured.change, evidence, checks)

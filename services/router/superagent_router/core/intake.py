@@ -149,5 +149,7 @@ def _accept_ask(scene: Scene, heard: Heard) -> Drafts:
         yield scene.reply(heard, "unreachable", purpose="result", repo=heard.trigger.repo)
         return
     yield scene.decided("accept", [heard], "The operator asked for it.", next_ticket(world))
-    title = body.strip().partition("\n")[0][:TITLE_MAX]
-    yield from open_ticket(scene, grant(world, [heard], repo), {"title": title, "scope": body})
+    text = {"title": body.strip().partition("\n")[0][:TITLE_MAX], "scope": body}
+    if check := scene.message.text.get("check"):
+        text["check"] = check
+    yield from open_ticket(scene, grant(world, [heard], repo), text)
