@@ -691,6 +691,27 @@ def test_a_reply_on_a_pull_request_also_reaches_the_ticket_that_asked_for_it(out
     assert (desk.ticket("T1").state, desk.ticket("T2").state) == ("queued", state)
 
 
+def test_a_ticket_that_could_not_start_does_not_swallow_the_next_request():
+    desk = Desk()
+    desk.request(CHAT)
+    desk.report("blocked", message="Setup fails.")
+
+    assert desk.request(CHAT).id == "T2"
+    assert desk.ticket("T1").state == "waiting"
+
+
+@pytest.mark.parametrize("how", [{"addressed": "nobody"}, {"tickets": ("T1",)}, {"command": "continue"}, {}])
+def test_a_ticket_that_could_not_start_can_be_told_to_try_again(how):
+    desk = Desk()
+    desk.request(CHAT)
+    desk.report("blocked", message="Setup fails.")
+    again = desk.write(CHAT, **how)
+    if not how:
+        desk.evaluate(again, action="attach", target="T1")
+
+    assert desk.ticket().state == "queued"
+
+
 def test_a_chat_that_was_promised_a_result_hears_of_a_failure():
     desk = Desk()
     desk.request()

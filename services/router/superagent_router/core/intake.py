@@ -69,7 +69,13 @@ def _subscribers(world: World, heard: Heard) -> list[Ticket]:
         if each not in owners and each.state == "waiting" and each.outcome != "ready"
         if each.outcome == "question" or trigger.addressed == "agent"  # Or a failure would repeat itself.
     ]
-    return named or (owners + asking if owners else following)
+    able = [each for each in following if trigger.addressed != "agent" or not _never_started(each)]
+    return named or (owners + asking if owners else able)
+
+
+def _never_started(ticket: Ticket) -> bool:
+    """Its model has not run, as after a failed setup, so it could not hand back a request for other work."""
+    return ticket.state == "waiting" and ticket.outcome in ("blocked", "failed") and not ticket.spent.steps
 
 
 def _pass_through(scene: Scene, heard: Heard, judgement: Judgement, tickets: Sequence[Ticket]) -> Drafts:
