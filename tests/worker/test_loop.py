@@ -49,6 +49,15 @@ async def test_the_end_of_a_job_arrives_by_itself_with_its_files(desk):
     assert result.facts.change.paths == ("made",)
 
 
+async def test_a_last_word_in_plain_text_does_not_wait_for_a_server(desk):
+    await desk.open(QUICK)
+
+    result = await desk.run(shell("sleep 3600"), FIX, "It is fixed.", report())
+
+    assert "Still running: job 1" in desk.model.chats[3].last
+    assert result.facts.outcome == "ready"
+
+
 async def test_a_job_past_its_limit_is_killed_and_the_ticket_waits(desk):
     await desk.open(f"{QUICK}\njob_minutes = 0.02")
 

@@ -66,14 +66,14 @@ class Hands:
             )
 
     async def _idle(self) -> None:
-        """A turn with no call waits for the jobs. If there are none, the model has lost its way."""
-        if self._jobs.open:
+        """A turn with no call may be a last word while a server runs, so only a second one waits for jobs."""
+        if self._jobs.open and self._idle_turns:
             await self._jobs.wait(self._turn_at)
             return
         self._idle_turns += 1
         if self._idle_turns >= IDLE_TURNS_MAX:
             raise HaltError("failed", "no_report")
-        await self._journal.add(self._journal.prompt("use_tools"))
+        await self._journal.add(self._journal.prompt("use_tools", jobs=list(self._jobs.open)))
 
     async def _perform(self, call: Call) -> None:
         journal, quoting, tool = self._journal, Quoting(self._journal), None
