@@ -70,6 +70,13 @@ async def test_nothing_is_pushed_to_the_default_branch(desk, repo):
     assert repo.branches["main"] == head
 
 
+async def test_a_branch_in_the_way_of_the_name_fails_the_push_for_good(desk, repo):
+    repo.commit("alice", {"more.py": ""}, branch=BRANCH.partition("/")[0])
+    with pytest.raises(UndeliverableError, match="exists"):
+        await desk.deliver(await desk.push_of(repo.git.path, BRANCH))
+    assert BRANCH not in repo.branches
+
+
 async def test_a_push_tells_a_moved_branch_from_a_merged_pull_request(desk, repo, branch):
     pull = repo.open_pull("agent", "Fix", branch=BRANCH)
     push = await desk.push_of(repo.git.path, BRANCH, expected=branch, pull=pull.number)

@@ -50,6 +50,11 @@ async def test_a_plain_checkout_needs_no_answer_and_is_not_overwritten(checkout,
     assert written(checkout).repos[0].setup == ""
 
 
+@pytest.mark.parametrize(("setup", "warned"), [("cargo fetch", True), ("npm ci", False)])
+async def test_a_setup_that_the_default_image_cannot_run_is_pointed_out(init, setup, warned):
+    assert ("Set `image`" in (await init("--yes", "--setup", setup)).stdout) == warned
+
+
 async def test_with_no_terminal_it_names_the_flag_and_does_not_wait(checkout, env):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     process = await asyncio.create_subprocess_exec(*SUPERAGENT, "init", cwd=checkout, env=env, **pipes)
