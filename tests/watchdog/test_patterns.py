@@ -150,6 +150,8 @@ def test_the_ladder(patterns, actions):
 def test_a_persons_word_starts_the_ladder_again():
     desk = Desk()
     desk.request()
+    desk.claim()
+    desk.spend(100)
     assert [judge(desk, "repeat") for _ in range(4)][-1] == "ask"
     desk.write(body="Try the other file.")
     assert [judge(desk, "repeat") for _ in range(2)] == ["nudge", "restart"]
