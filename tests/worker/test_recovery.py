@@ -63,7 +63,8 @@ async def test_a_revived_worker_can_change_nothing(desk):
         await desk.reach(second)
     finally:
         old.send_signal(signal.SIGCONT)
-    await desk.rig.until(lambda _: not list(desk.rig.folder.glob("state-worker-old/**/scratch/*")))
+    scratch = desk.rig.folder / "state-worker-old/cache/worker/scratch"
+    await desk.rig.until(lambda _: not list(scratch.iterdir()))
     second.open.set()
     result = await desk.report()
 
