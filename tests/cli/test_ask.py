@@ -151,6 +151,16 @@ async def test_a_reply_is_held_to_the_check_that_the_ticket_was_opened_with(ask,
     assert done.returncode == 1 and "`python3 cart.py`" in done.stdout
 
 
+async def test_a_successor_is_held_to_the_check_too(ask, model):
+    model.script = steps(report("question", "Which?"))
+    await ask("fix it", "--check", "test -f absent")
+    await ask("--to", "T1", "stop")
+    model.script = steps(report("question", "Which?"), *FIX)
+    done = await ask("--to", "T1", "continue")
+
+    assert "T2 used" in done.stdout and "`test -f absent`" in done.stdout
+
+
 async def test_a_config_that_came_with_a_clone_gets_no_key_unless_it_is_named(
     checkout, model, ask, env, tmp_path
 ):

@@ -24,7 +24,7 @@ from superagent_worker.footing import find_footing
 from superagent_worker.hands import Hands
 from superagent_worker.journal import Journal
 from superagent_worker.loop import run_agent
-from superagent_worker.reporting import Reporting, reported, required_checks
+from superagent_worker.reporting import Reporting, reported
 from superagent_worker.sandbox.port import Gone, Unavailable
 from superagent_worker.sandboxes import Sandboxes
 from superagent_worker.setups import SetupCache
@@ -139,17 +139,17 @@ async def _work(journal: Journal, equipment: Equipment, stack: contextlib.AsyncE
     workspace = Workspace(journal, footing, sandboxes)
     stack.push_async_callback(cancel, workspace.opening)
 
-    checks = await required_checks(journal, settings)
     opening = briefing.resumption(journal)
     if not briefing.has_request(journal):
         # The system prompt goes last, so that a log which holds it holds the request too.
         opening += [
             await briefing.request(journal),
-            briefing.system_prompt(journal, checks, footing, sandboxes.submodules),
+            briefing.system_prompt(journal, settings, footing, sandboxes.submodules),
         ]
     await journal.add(*opening, *await workspace.news())
 
     toolbox = Toolbox(TOOLS, runtime.prompts, "worker-tools")
     context = Context(journal, equipment.model, toolbox.specs)
-    reporting = Reporting(journal, workspace, settings, checks)
-    await run_agent(journal, context, Hands(journal, workspace, context, toolbox, reporting))
+    await run_agent(
+        journal, context, Hands(journal, workspace, context, toolbox, Reporting(journal, workspace, settings))
+    )

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from superagent_events.event import Draft
 from superagent_events.work import Answered, Input, Prompted, Ran, Reported
 from superagent_runtime.conversation import load_earlier, load_said, said_in
+from superagent_runtime.settings import RepoSettings
 from superagent_worker import budget, jobs, transcript
+from superagent_worker.evidence import required_checks
 from superagent_worker.footing import Footing
 from superagent_worker.journal import Journal
 from superagent_worker.quoting import Quoting
@@ -30,16 +32,16 @@ def _tokens(journal: Journal, part: int) -> int:
 
 
 def system_prompt(
-    journal: Journal, checks: Sequence[str], footing: Footing, submodules: Sequence[Submodule]
+    journal: Journal, repo: RepoSettings, footing: Footing, submodules: Sequence[Submodule]
 ) -> Draft:
     """What is the same for every Ticket comes first, for the provider's cache."""
     mandate, today = journal.ticket.mandate, journal.world.policy.limits
     instructions = clip(footing.base.instructions, _tokens(journal, 10))
     content = journal.runtime.prompts.render(
         "worker/system",
-        repo=mandate.repo,
+        repo=repo.name,
         names=clip(" ".join(footing.base.names[:_NAMES_MAX]), 150),
-        checks=checks,
+        checks=required_checks(journal, repo),
         hosts=mandate.hosts,
         protected=list(dict.fromkeys((*mandate.limits.protected, *today.protected))),
         lines=min(mandate.limits.lines, today.lines),
@@ -57,8 +59,7 @@ def system_prompt(
 async def request(journal: Journal) -> Draft:
     log, world, ticket = journal.runtime.log, journal.world, journal.ticket
     mandate, quoting = ticket.mandate, Quoting(journal)
-    opened, asked, earlier, notes = await asyncio.gather(
-        log.text(ticket.opened),
+    asked, earlier, notes = await asyncio.gather(
         load_said(log, world, mandate.triggers),
         load_earlier(log, world, ticket.origin),
         load_notes(journal),
@@ -70,8 +71,8 @@ async def request(journal: Journal) -> Draft:
         "worker/request",
         ticket=ticket.id,
         predecessor=ticket.predecessor,
-        title=opened.get("title", ""),
-        scope=clip(opened.get("scope", ""), _tokens(journal, 12)),
+        title=journal.opened.get("title", ""),
+        scope=clip(journal.opened.get("scope", ""), _tokens(journal, 12)),
         asked=await quoting.show_all(asked, _tokens(journal, 6)),
         earlier=await quoting.show_all(earlier, _tokens(journal, 8)),
         notes=clip("\n".join(f"- {note}" for note in notes.values()), _tokens(journal, 25)),

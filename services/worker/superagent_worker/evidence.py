@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from superagent_events.mandate import Check, Outcome
+from superagent_runtime.settings import RepoSettings
 from superagent_worker import scripts
 from superagent_worker.change import Measured, with_only_tests
 from superagent_worker.jobs import exit_code_within
@@ -32,6 +33,11 @@ class Evidence(NamedTuple):
     @property
     def check(self) -> Check:
         return Check(before=self.before.outcome, after=self.after.outcome)
+
+
+def required_checks(journal: Journal, repo: RepoSettings) -> list[str]:
+    """The repository's, and the one that the Ticket was opened with."""
+    return list(dict.fromkeys(filter(None, (repo.check, journal.opened.get("check")))))
 
 
 def can_hide_failure(command: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from superagent_events.base import Text
 from superagent_events.decisions import Refused
 from superagent_events.event import Draft, Event
 from superagent_events.ticket import Ticket
@@ -20,6 +21,8 @@ _PAGE = 50
 class Journal:
     def __init__(self, runtime: Runtime, ticket: Ticket) -> None:
         self.runtime, self._ticket, self.assignment = runtime, ticket, ticket.assignment + 1
+        self.opened: Text = {}
+        """The text that the Ticket was opened with."""
         self.steps: list[Event] = []
         """With their text as the log holds it, but for `full`. A predecessor's come first."""
         self.predecessors: list[Ticket] = []
@@ -55,6 +58,7 @@ class Journal:
 
     async def load(self) -> None:
         log, earlier = self.runtime.log, self.ticket.predecessor
+        self.opened = await log.text(self.ticket.opened)
         while earlier and (ticket := await log.ticket(earlier)):
             self.predecessors.append(ticket)
             earlier = ticket.predecessor

@@ -17,7 +17,7 @@ from superagent_runtime.text import fenced, spelled_out
 from superagent_worker import change, publishing, scripts
 from superagent_worker.briefing import is_chat
 from superagent_worker.errors import HaltError, MistakeError
-from superagent_worker.evidence import Evidence, can_hide_failure, gather_evidence
+from superagent_worker.evidence import Evidence, can_hide_failure, gather_evidence, required_checks
 from superagent_worker.journal import Journal
 from superagent_worker.recall import load_conversation
 from superagent_worker.sandboxes import authorship, must
@@ -42,15 +42,9 @@ def reported(journal: Journal, facts: Reported, text: dict[str, str]) -> Draft:
     return journal.draft(replace(facts, blocked_hosts=tuple(hosts)[:20]), **text)
 
 
-async def required_checks(journal: Journal, repo: RepoSettings) -> list[str]:
-    """The repository's, and the one that the Ticket was opened with."""
-    opened = await journal.runtime.log.text(journal.ticket.opened)
-    return list(dict.fromkeys(filter(None, (repo.check, opened.get("check")))))
-
-
 class Reporting:
-    def __init__(self, journal: Journal, workspace: Workspace, repo: RepoSettings, checks: list[str]) -> None:
-        self._journal, self._workspace, self._repo, self._checks = journal, workspace, repo, checks
+    def __init__(self, journal: Journal, workspace: Workspace, repo: RepoSettings) -> None:
+        self._journal, self._workspace, self._repo = journal, workspace, repo
         self._returned = Counter[str]()
 
     async def draft(self, report: Report) -> tuple[Draft, str | None]:
@@ -117,9 +111,9 @@ class Reporting:
     ) -> tuple[Draft, str]:
         journal, workspace, runtime = self._journal, self._workspace, self._journal.runtime
         ticket, footing = journal.ticket, workspace.footing
-        whole = await self._completed(report)
+        whole, required = self._completed(report), required_checks(journal, self._repo)
         await self._keep_chat_private(whole.title, whole.background, whole.change, whole.check)
-        if whole.check not in self._checks and can_hide_failure(whole.check):
+        if whole.check not in required and can_hide_failure(whole.check):
             if report.check and not self._returned["blind_check"]:
                 raise MistakeError("blind_check")
             whole = replace(whole, check="")
@@ -137,7 +131,7 @@ class Reporting:
         breach = breach_of(measured.change, ticket.mandate, journal.world.policy.limits)
         if breach and not self._returned["breach"]:
             raise MistakeError("breach", breach=breach)
-        commands = list(dict.fromkeys(filter(None, (*self._checks, whole.check))))
+        commands = list(dict.fromkeys(filter(None, (*required, whole.check))))
         evidence = [] if breach else await gather_evidence(journal, workspace, measured, commands)
         checks = tuple(each.check for each in evidence)
         text |= self._describe(whole, measured.change, evidence, checks)
@@ -162,10 +156,9 @@ class Reporting:
             name: words for name, words in reports[-1].text.items() if name.startswith(("message", "inline."))
         }
 
-    async def _completed(self, report: Report) -> Report:
+    def _completed(self, report: Report) -> Report:
         """What a follow-up leaves out stays as it was. What was never said comes from the Ticket."""
-        journal = self._journal
-        opened = await journal.runtime.log.text(journal.ticket.opened)
+        journal, opened = self._journal, self._journal.opened
         fields = {"title": opened.get("title") or journal.ticket.id}
         if not is_chat(journal.ticket.mandate.place):
             fields["background"] = opened.get("scope", "")
