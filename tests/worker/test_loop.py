@@ -43,7 +43,7 @@ async def test_the_end_of_a_job_arrives_by_itself_with_its_files(desk):
         return report() if "finished\n[job 1: exit code 0]" in chat.text else "I wait."
 
     job = shell(f"{UNTIL_TOLD}; sleep 1; echo 1 >made")
-    result = await desk.run(job, shell("touch /tmp/go"), *[wait_or_report] * 3)
+    result = await desk.run(job, shell("touch /tmp/go"), *[wait_or_report] * 4)
 
     assert "A job has ended" in desk.model.chats[-1].text
     assert result.facts.change.paths == ("made",)
