@@ -13,7 +13,7 @@ from superagent_events.work import ChangeRefused, Closed, Intervened, Opened, Ra
 from superagent_runtime.base.text import one_line
 from superagent_runtime.service.runtime import Runtime
 from superagent_views.story import with_name
-from superagent_views.timeline import first_field
+from superagent_views.timeline.steps import first_field
 
 _NARRATED = (
     PolicyChanged,

@@ -28,7 +28,7 @@ from superagent_events.ticket import Ticket
 from superagent_events.triggers import Actor, Trigger, source_of
 from superagent_events.work import Checked, Informed, Input, Linked, Opened, Reported, Step
 from superagent_events.world import World, own_open_pull
-from superagent_views.timeline import breach_in_words
+from superagent_views.timeline.mandates import breach_in_words
 
 
 def since_of(world: World, place: str) -> datetime | None:

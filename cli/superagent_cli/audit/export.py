@@ -21,7 +21,7 @@ from superagent_events.event import Event, Row
 from superagent_events.filters import Filters, conditions
 from superagent_runtime.base.errors import UserError
 from superagent_runtime.log.store import BLOB_MAX_BYTES
-from superagent_views.timeline import entry_of
+from superagent_views.timeline.entries import entry_of
 
 LINE_MAX_BYTES = 4 * BLOB_MAX_BYTES
 _CLAUSES = {"in": "{0} IN (SELECT value FROM json_each(?))", "holds": "instr({0}, ?)"}

@@ -18,7 +18,7 @@ from superagent_runtime.base.tasks import OUTAGES
 from superagent_runtime.base.text import one_line
 from superagent_runtime.log.database import is_led
 from superagent_views.story import with_name
-from superagent_views.timeline import entry_of
+from superagent_views.timeline.entries import entry_of
 
 POLL_SECONDS = 0.5
 COLOURS = {"plain": None, "good": "green", "bad": "red"}

@@ -14,7 +14,7 @@ from superagent_runtime.base.errors import UserError
 from superagent_runtime.base.text import one_line
 from superagent_runtime.log.reader import Log
 from superagent_views.language import counted
-from superagent_views.timeline import entry_of
+from superagent_views.timeline.entries import entry_of
 
 
 async def replay_events(log: Log, world: World, through: int) -> AsyncIterator[Event]:

@@ -16,7 +16,7 @@ from superagent_runtime.sources import locating
 from superagent_views import story
 from superagent_views.language import counted
 from superagent_views.story import Story
-from superagent_views.timeline import Detail, TimelineItem
+from superagent_views.timeline.item import Detail, TimelineItem
 
 LINES_SHOWN = 8
 _CAUSES_MAX = 5

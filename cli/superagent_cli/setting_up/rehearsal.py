@@ -22,7 +22,7 @@ from superagent_runtime.config.sources import source_of_repo
 from superagent_runtime.log.reader import Log
 from superagent_sandbox.choose import choose
 from superagent_sandbox.port import KILLED, SandboxError
-from superagent_views.timeline import parts_in_words
+from superagent_views.timeline.recipes import parts_in_words
 from superagent_worker.recipe_search.trial import adopt
 from superagent_worker.repo.repository import Repository, read_base
 from superagent_worker.repo.starting_point import StartingPoint

@@ -22,7 +22,10 @@ from superagent_events.ticket import Ticket
 from superagent_events.triggers import SIGN_IN, Trigger
 from superagent_events.work import Informed, Intervened, Opened, Reported, Step
 from superagent_views.language import tr, tr_logged
-from superagent_views.timeline import Detail, TimelineItem, delivery_of, entry_of, reason_of, why_closed
+from superagent_views.timeline.decisions import reason_of
+from superagent_views.timeline.entries import delivery_of, entry_of
+from superagent_views.timeline.item import Detail, TimelineItem
+from superagent_views.timeline.work import why_closed
 
 _JUDGING = (Judged, Evaluated, EvalFailed, Decided)
 _SHOWN = (Reported, RecipeUsed, RecipeSettled)

@@ -40,7 +40,7 @@ from superagent_runtime.service.runtime import Runtime
 from superagent_runtime.sources.locating import candidates
 from superagent_views.figures import Report, report_of
 from superagent_views.language import TRANSLATIONS, counted, tr
-from superagent_views.timeline import TimelineItem
+from superagent_views.timeline.item import TimelineItem
 
 Key = Annotated[int, Query(ge=0, le=NEWEST)]
 Typed = Annotated[str, Query(max_length=2_000, pattern=r"^[^\x00]*$")]

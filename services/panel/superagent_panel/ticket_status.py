@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from superagent_events.ticket import Ticket
 from superagent_events.world import World
 from superagent_views.language import tr_later
-from superagent_views.timeline import SUCCEEDED
+from superagent_views.timeline.work import SUCCEEDED
 
 Tone = Literal["need", "bad", "busy", "good", "plain"]
 

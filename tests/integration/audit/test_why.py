@@ -1,6 +1,6 @@
-import inspect
 import json
 import re
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from superagent_events.event import event_types
 from superagent_events.triggers import Edit
 from superagent_runtime.base.errors import UserError
 from superagent_views import timeline
-from superagent_views.timeline import entry_of
+from superagent_views.timeline.entries import entry_of
 from tests.integration.audit.history import MARKUP, export, records_of
 from tests.unit.router.desk import ALICE, ISSUE, Desk, change
 
@@ -103,7 +103,7 @@ def test_every_event_has_a_summary_even_after_its_text_is_erased(day):
 
 
 def test_the_timeline_handles_every_type_of_event():
-    wording = inspect.getsource(timeline)
+    wording = "".join(file.read_text() for file in Path(timeline.__file__).parent.glob("*.py"))
     assert [
         tag for tag, kind in event_types().items() if not re.search(rf"\b{kind.__name__}\b", wording)
     ] == []

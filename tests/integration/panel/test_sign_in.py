@@ -8,7 +8,7 @@ from superagent_events.triggers import Trigger
 from superagent_panel import doctor
 from superagent_panel.auth.oidc import CLIENT_SECRET
 from superagent_runtime.base.secrets import Secrets
-from superagent_views.timeline import entry_of
+from superagent_views.timeline.entries import entry_of
 from tests.integration.panel.named import OLGA, named_team
 from tests.integration.panel.visitor import words_of
 

@@ -10,7 +10,7 @@ from superagent_events.marks import read_mark
 from superagent_events.policy import Limits
 from superagent_events.triggers import Behind, Synced
 from superagent_events.work import Opened
-from superagent_views.timeline import entry_of
+from superagent_views.timeline.entries import entry_of
 from tests.unit.router.desk import AGENT, ALICE, CHAT, ISSUE, MALLORY, PULL, SHOP, START, Desk, change, pull
 
 KEY = "0123456789ab"

@@ -14,7 +14,7 @@ from superagent_events.triggers import Actor, Trigger
 from superagent_panel.projection import queries
 from superagent_panel.projection.queries import NEWEST, Page
 from superagent_panel.site import Key, SeesAll, SignedIn, Typed
-from superagent_views.timeline import reason_of
+from superagent_views.timeline.decisions import reason_of
 
 router = APIRouter()
 RULE_DAYS = 30

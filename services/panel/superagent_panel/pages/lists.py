@@ -24,7 +24,8 @@ from superagent_runtime.base.errors import UserError
 from superagent_runtime.base.text import one_line
 from superagent_runtime.sources.locating import ticket_of_code
 from superagent_views.language import tr, tr_later
-from superagent_views.timeline import CLOSED, SUCCEEDED, entry_of
+from superagent_views.timeline.entries import entry_of
+from superagent_views.timeline.work import CLOSED, SUCCEEDED
 
 router = APIRouter()
 _CODE = re.compile(r"[0-9a-f]{7,64}|[^\s/]*/\S+")

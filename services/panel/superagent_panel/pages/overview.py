@@ -15,7 +15,7 @@ from superagent_panel.projection.queries import NEWEST, PAGE, page_of
 from superagent_panel.site import Key, SignedIn, Visit
 from superagent_panel.ticket_status import TicketStatus, status_of
 from superagent_views.language import tr
-from superagent_views.timeline import entry_of
+from superagent_views.timeline.entries import entry_of
 
 router = APIRouter()
 _LOOK_BACK = 60

@@ -17,7 +17,8 @@ from superagent_panel.projection.queries import NEWEST
 from superagent_panel.site import Key, SignedIn, Visit
 from superagent_views.language import tr
 from superagent_views.story import gather_message, gather_ticket, tell_message, tell_ticket
-from superagent_views.timeline import TimelineItem, entry_of
+from superagent_views.timeline.entries import entry_of
+from superagent_views.timeline.item import TimelineItem
 
 router = APIRouter()
 Position = Annotated[int, Path(ge=1, le=NEWEST)]

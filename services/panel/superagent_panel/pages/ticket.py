@@ -18,7 +18,9 @@ from superagent_panel.site import SignedIn, Visit
 from superagent_panel.ticket_status import status_of
 from superagent_runtime.log.live_output import output_of
 from superagent_views.story import ticket_outcome
-from superagent_views.timeline import TimelineItem, entry_of, evidence_of
+from superagent_views.timeline.entries import entry_of
+from superagent_views.timeline.item import TimelineItem
+from superagent_views.timeline.work import evidence_of
 
 router = APIRouter()
 _STEPS = (ModelResponded, Ran, Checked, Reviewed, Informed, Intervened, Approved)
