@@ -147,16 +147,20 @@ def build_wheel(folder, *_, **__):
     assert "prices" not in "".join(index.received).lower()
 
 
-async def test_uv_relocks_from_the_bases_lock_and_keeps_its_addresses(desk, index, tmp_path):
+def uv_project(index, tmp_path):
     uv = Path(find_uv_bin())
     index.python("uv", "1.0", files={"uv-1.0.data/scripts/uv": uv.read_bytes()})
     project = '[project]\nname = "shop"\nversion = "1"\nrequires-python = ">=3.9"\ndependencies = ["tax"]\n'
-    files = locked(
+    return locked(
         tmp_path / "locking", {"pyproject.toml": project}, uv, "lock", UV_DEFAULT_INDEX=f"{index.url}/simple"
     )
+
+
+async def test_uv_relocks_from_the_bases_lock_and_keeps_its_addresses(desk, index, tmp_path):
+    files = uv_project(index, tmp_path)
     # The base was locked with an index that no sandbox may reach.
     files["uv.lock"] = files["uv.lock"].replace(index.host, "127.0.0.3:9").replace('version = "1"\n', "")
-    files["pyproject.toml"] = project.replace('version = "1"', 'dynamic = ["version"]')
+    files["pyproject.toml"] = files["pyproject.toml"].replace('version = "1"', 'dynamic = ["version"]')
     index.python("tax", "2.0")
     await open_with(desk, index, files, setup=VENV, check="python -c 'import rates'")
 
@@ -175,12 +179,7 @@ async def test_uv_relocks_from_the_bases_lock_and_keeps_its_addresses(desk, inde
 
 
 async def test_uv_relocks_for_a_new_range_of_pythons(desk, index, tmp_path):
-    uv = Path(find_uv_bin())
-    index.python("uv", "1.0", files={"uv-1.0.data/scripts/uv": uv.read_bytes()})
-    project = '[project]\nname = "shop"\nversion = "1"\nrequires-python = ">=3.9"\ndependencies = ["tax"]\n'
-    files = locked(
-        tmp_path / "locking", {"pyproject.toml": project}, uv, "lock", UV_DEFAULT_INDEX=f"{index.url}/simple"
-    )
+    files = uv_project(index, tmp_path)
     await open_with(desk, index, files, setup=VENV, check="true")
 
     result = await desk.run(edit("pyproject.toml", ">=3.9", ">=3.10"), report(), INSTALL, report())

@@ -16,7 +16,7 @@ from superagent_worker.state.assignment import Assignment
 from superagent_worker.state.errors import HaltError, MistakeError
 from superagent_worker.state.text import code
 from superagent_worker.workspace.installing.installer import Installer
-from superagent_worker.workspace.installing.manifests import PYTHON_RANGE, Edit, edits_between, format_of
+from superagent_worker.workspace.installing.manifests import Edit, edits_between, format_of
 from superagent_worker.workspace.installing.projects import Project, place_of
 from superagent_worker.workspace.sandboxes import Sandboxes
 
@@ -101,8 +101,7 @@ class Installs:
             others += [notice("install/upgraded", name=name) for name in project.upgrade]
             others += [notice("install/undeclared", name=name) for name in project.packages]
         missing = [edit for edit in added if edit.line not in installed]
-        # These edits need no package, but they leave a lock file out of date.
-        locked = [edit for edit in edits if edit.value is None or edit.key == PYTHON_RANGE]
+        locked = [edit for edit in edits if edit.only_relocks]
         stale = [e for e in locked if e.line not in installed and self._keeps_its_lock(e.path, paths)]
         if untried := [edit for edit in (*missing, *stale) if edit.line not in self._failed]:
             raise MistakeError("install/not_installed", entries=[code(edit.line) for edit in untried[:5]])

@@ -21,7 +21,7 @@ Entries = dict[Key, Any]
 _TEXT_MAX = 300
 LISTED = ""
 """The value of an entry in a list."""
-PYTHON_RANGE = ("project", "requires-python")
+_PYTHON_RANGE = ("project", "requires-python")
 """It names no package, but lock files are resolved for it."""
 
 
@@ -41,9 +41,14 @@ class Edit(Value, frozen=True, kw_only=True):
         return f"{self.key[-1]} {value}" if value else self.key[-1]
 
     @property
+    def only_relocks(self) -> bool:
+        """Whether the edit needs no package, and only leaves a lock file out of date."""
+        return self.value is None or self.key == _PYTHON_RANGE
+
+    @property
     def adds(self) -> bool:
         """Whether the edit adds or changes a dependency. A list of the project's own features does not."""
-        return self.value is not None and not isinstance(self.value, list) and self.key != PYTHON_RANGE
+        return not self.only_relocks and not isinstance(self.value, list)
 
     @property
     def line(self) -> str:
@@ -124,7 +129,7 @@ def _read_tree(load: Callable[[str], Any], patterns: Sequence[str], text: str) -
                 entries |= {
                     (*section, name): "*" if value in ("", None) else value for name, value in found.items()
                 }
-            elif section == PYTHON_RANGE:
+            elif section == _PYTHON_RANGE:
                 entries[section] = found
     return entries
 
@@ -325,7 +330,7 @@ _NPM = ("dependencies", "devDependencies", "optionalDependencies", "peerDependen
 REQUIREMENTS_FILE = r"[^/]*requirements[^/]*\.(txt|in)|requirements/[^/]+\.(txt|in)"
 _FORMATS = {
     r"pyproject\.toml": _toml(
-        ".".join(PYTHON_RANGE),
+        ".".join(_PYTHON_RANGE),
         "project.dependencies",
         "project.optional-dependencies.*",
         "dependency-groups.*",
@@ -384,4 +389,4 @@ def edits_between(path: str, old: str | None, new: str) -> tuple[list[Edit], lis
         if before.get(key) != value:
             edit = Edit(path=path, key=key, value=value, index=index)
             (admitted if sendable and form.admits(edit, before.get(key)) else refused).append(edit)
-    return admitted, [edit for edit in refused if edit.key != PYTHON_RANGE]
+    return admitted, [edit for edit in refused if not edit.only_relocks]
