@@ -31,9 +31,15 @@ def edits_of(world: World, pending: Pending) -> list[LoggedTrigger]:
 
 def edits_other_request(world: World, ticket: Ticket, edit: LoggedTrigger) -> bool:
     """Whether the edited message asks for work of its own, and was never given to this Ticket."""
-    asking = (each.heard for each in world.pending.values() if each.explicit)
-    requests = {each.message for each in (*asking, *(each.origin for each in world.open_tickets()))}
-    return edit.message in requests - {each.message for each in ticket.messages}
+    if any(each.message == edit.message for each in ticket.messages):
+        return False
+    undecided = any(each.explicit and each.heard.message == edit.message for each in world.pending.values())
+    return undecided or opened_a_ticket(world, edit.message)
+
+
+def opened_a_ticket(world: World, message: str) -> bool:
+    """Whether the message is the request of a Ticket that is still open."""
+    return any(each.origin.message == message for each in world.open_tickets())
 
 
 def messages_in_use(

@@ -5,7 +5,7 @@ from superagent_events.event import Draft
 from superagent_events.gate import Judgement, judge
 from superagent_events.ownership import may_instruct_machine
 from superagent_events.recipients import awaiting_result
-from superagent_events.revisions import edit_counts, edits_other_request
+from superagent_events.revisions import edit_counts, edits_other_request, opened_a_ticket
 from superagent_events.ticket import Ticket
 from superagent_events.triggers import LoggedTrigger
 from superagent_events.work import Input
@@ -92,8 +92,7 @@ def _concerned(world: World, revision: LoggedTrigger) -> list[Ticket]:
             for ticket in tickets
             if any(_ends(world, revision, each, asked=True) for each in _unanswered(world, ticket))
         ]
-    opened = any(each.origin.message == revision.message for each in world.open_tickets())
-    if revision.trigger.addressed == "other" and not opened:
+    if revision.trigger.addressed == "other" and not opened_a_ticket(world, revision.message):
         return []
     return [each for each in tickets if not edits_other_request(world, each, revision)]
 
