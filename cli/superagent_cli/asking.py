@@ -31,7 +31,8 @@ from superagent_runtime.base.errors import UserError
 from superagent_runtime.base.git import git
 from superagent_runtime.base.tasks import cancel, together
 from superagent_runtime.config.money import with_money_caps
-from superagent_runtime.config.normalize import normalize, repo_named
+from superagent_runtime.config.names import repo_named
+from superagent_runtime.config.normalize import normalize
 from superagent_runtime.config.settings import Config, RepoSettings
 from superagent_runtime.log.bus import ask as ask_source
 from superagent_runtime.log.database import is_led

@@ -22,7 +22,7 @@ from superagent_events.work import Extras, ModelResponded, Prompted, Ran, Report
 from superagent_events.world import World
 from superagent_runtime.base.errors import UserError
 from superagent_runtime.base.text import one_line
-from superagent_runtime.config.normalize import account
+from superagent_runtime.config.names import account
 from superagent_runtime.config.settings import Config
 from superagent_runtime.config.sources import installed
 from superagent_runtime.sources import locating

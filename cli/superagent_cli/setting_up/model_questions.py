@@ -10,7 +10,7 @@ from superagent_cli.output import say
 from superagent_runtime.base.errors import UserError
 from superagent_runtime.base.secrets import Secrets
 from superagent_runtime.base.text import one_line
-from superagent_runtime.config import normalize
+from superagent_runtime.config import values
 from superagent_runtime.config.settings import ModelSettings
 from superagent_runtime.model.errors import KEY
 from superagent_runtime.model.providers import PROVIDERS, api_of, hosted_provider
@@ -48,7 +48,7 @@ def ask_about_model(questions: Questions, secrets: Secrets) -> ModelAnswers:
         "--model",
         "The model's name",
         default,
-        lambda typed: normalize.matching(typed, r"\S+", "Give one name, with no space."),
+        lambda typed: values.matching(typed, r"\S+", "Give one name, with no space."),
     )
     return ModelAnswers({"base_url": url, "name": name}, export)
 
@@ -76,7 +76,7 @@ def _address(typed: str) -> str:
         return provider.base_url
     if "://" not in typed:
         raise UserError(f"Give an http:// or https:// URL, or one of: {', '.join(PROVIDERS)}.")
-    return normalize.base_url(typed)
+    return values.base_url(typed)
 
 
 def _models_at(url: str, key: str) -> list[str]:

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from superagent_events.base import Name, Value
 from superagent_runtime.base.errors import UserError
-from superagent_runtime.config.normalize import at, matching
 from superagent_runtime.config.settings import Listen, Seconds
 from superagent_runtime.config.sources import SourceSpec
+from superagent_runtime.config.values import at, matching
 
 PASSWORD = "SUPERAGENT_EMAIL_PASSWORD"
 ADDRESS = r"[A-Za-z0-9_.%+'=&#~-]{1,64}@[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63}){1,6}"

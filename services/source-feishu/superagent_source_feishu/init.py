@@ -10,7 +10,7 @@ import typer
 from superagent_runtime.base.errors import UserError
 from superagent_runtime.base.secrets import Secrets
 from superagent_runtime.base.terminal import say
-from superagent_runtime.config.normalize import base_url, matching
+from superagent_runtime.config.values import base_url, matching
 from superagent_runtime.sources.chats.interview import Names, ask_where_and_who
 from superagent_runtime.sources.questions import NONE, Answers, Questions, optional
 from superagent_source_feishu.api import APP_SECRET, Api, RefusedError, app_secret

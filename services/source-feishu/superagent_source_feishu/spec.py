@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from superagent_events.base import Name, Value
-from superagent_runtime.config.normalize import at, base_url, matching
 from superagent_runtime.config.settings import Listen, Seconds, Url
 from superagent_runtime.config.sources import SourceSpec
+from superagent_runtime.config.values import at, base_url, matching
 
 API_URL = "https://open.feishu.cn"
 

@@ -12,8 +12,9 @@ from superagent_runtime.base.addresses import Hosted, host_of
 from superagent_runtime.base.errors import UserError
 from superagent_runtime.base.secrets import Secrets
 from superagent_runtime.base.terminal import say
-from superagent_runtime.config.normalize import matching, person
+from superagent_runtime.config.names import person
 from superagent_runtime.config.settings import Config
+from superagent_runtime.config.values import matching
 from superagent_runtime.sources.questions import NONE, Answers, Questions, optional, output_of
 from superagent_source_github.doctor import whoami
 from superagent_source_github.hosts import web_url

@@ -10,7 +10,7 @@ from superagent_events.branches import own_branch
 from superagent_runtime.base.errors import UserError
 from superagent_runtime.base.secrets import Secrets
 from superagent_runtime.base.signing import SIGNING_KEY, signing_key
-from superagent_runtime.config.normalize import branch_prefix
+from superagent_runtime.config.values import branch_prefix
 from superagent_source_github.api import Api, unless_refused
 from superagent_source_github.shapes import Repository
 from superagent_source_github.spec import GitHubSettings

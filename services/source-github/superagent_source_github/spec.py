@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from superagent_events.base import Name, Value
 from superagent_runtime.base.addresses import OWNER_AND_NAME, host_of, hosted_at
 from superagent_runtime.base.errors import UserError
-from superagent_runtime.config.normalize import at, base_url
 from superagent_runtime.config.settings import Listen, Seconds, Url
 from superagent_runtime.config.sources import SourceSpec
+from superagent_runtime.config.values import at, base_url
 
 API_URL = "https://api.github.com"
 _LOGIN = re.compile(r"(?i:github\s*:\s*)?(https?://[^/]+/|@)?([\w.-]+(?:\[bot\])?)/?", re.ASCII)

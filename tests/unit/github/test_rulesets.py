@@ -2,7 +2,7 @@ import pytest
 
 from superagent_events.branches import is_own, key_in, own_branch
 from superagent_runtime.base.errors import UserError
-from superagent_runtime.config.normalize import branch_prefix
+from superagent_runtime.config.values import branch_prefix
 from superagent_source_github.rulesets import Pattern, Rule, prefix_advice
 
 KEY = "9f2c01ab77de"

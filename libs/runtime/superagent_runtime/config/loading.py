@@ -17,9 +17,10 @@ from msgspec import inspect
 from superagent_events.policy import Policy
 from superagent_runtime.base.errors import UserError
 from superagent_runtime.config.money import with_money_caps
-from superagent_runtime.config.normalize import normalize, path_in
+from superagent_runtime.config.normalize import normalize
 from superagent_runtime.config.settings import Config
 from superagent_runtime.config.sources import installed
+from superagent_runtime.config.values import path_in
 
 SIZE_MAX_BYTES = 256 * 1024
 _DEPTH_MAX = 32

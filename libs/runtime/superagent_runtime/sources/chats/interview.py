@@ -1,6 +1,6 @@
 """What `superagent init` asks about any chat Source, once it knows the groups and their members."""
 
-from superagent_runtime.config.normalize import matching
+from superagent_runtime.config.values import matching
 from superagent_runtime.sources.questions import NONE, Answers, Questions, output_of
 
 Names = dict[str, str]

@@ -1,7 +1,7 @@
 from superagent_events.base import Value
-from superagent_runtime.config.normalize import matching
 from superagent_runtime.config.settings import Listen, Url
 from superagent_runtime.config.sources import SourceSpec
+from superagent_runtime.config.values import matching
 
 
 class ToySettings(Value, frozen=True, kw_only=True):
