@@ -58,3 +58,15 @@ groups:
         annotations:
           summary: "No Router leads, so nothing is decided or delivered."
           action: "Check that the Routers reach Postgres and NATS. Sources catch up once one leads."
+
+      # This needs kube-state-metrics. The last line leaves out other namespaces' jobs of the same name.
+      - alert: SuperagentBackupFailed
+        expr: >-
+          (kube_cronjob_status_last_schedule_time{cronjob="backup"}
+          unless kube_cronjob_status_last_successful_time >= kube_cronjob_status_last_schedule_time)
+          and on (namespace) superagent_service_running
+        for: 2h
+        labels: {severity: critical}
+        annotations:
+          summary: "The last scheduled backup has not succeeded after two hours."
+          action: "Read the backup Job's log: usually its volume is full. Then start the CronJob by hand."

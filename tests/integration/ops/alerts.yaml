@@ -27,3 +27,19 @@ tests:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 25m
         exp_samples: [{labels: "{}", value: 7}]
+  - name: a backup that failed last night or never succeeded raises an alert, in our namespaces only
+    interval: 1m
+    input_series:
+      - {series: 'superagent_service_running{namespace="good"}', values: 1x130}
+      - {series: 'kube_cronjob_status_last_schedule_time{namespace="good", cronjob="backup"}', values: 200x130}
+      - {series: 'kube_cronjob_status_last_successful_time{namespace="good", cronjob="backup"}', values: 210x130}
+      - {series: 'superagent_service_running{namespace="failed"}', values: 1x130}
+      - {series: 'kube_cronjob_status_last_schedule_time{namespace="failed", cronjob="backup"}', values: 200x130}
+      - {series: 'kube_cronjob_status_last_successful_time{namespace="failed", cronjob="backup"}', values: 110x130}
+      - {series: 'superagent_service_running{namespace="never"}', values: 1x130}
+      - {series: 'kube_cronjob_status_last_schedule_time{namespace="never", cronjob="backup"}', values: 200x130}
+      - {series: 'kube_cronjob_status_last_schedule_time{namespace="other", cronjob="backup"}', values: 200x130}
+    promql_expr_test:
+      - expr: count by (namespace) (ALERTS{alertname="SuperagentBackupFailed", alertstate="firing"})
+        eval_time: 125m
+        exp_samples: [{labels: '{namespace="failed"}', value: 1}, {labels: '{namespace="never"}', value: 1}]
