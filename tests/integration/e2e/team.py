@@ -1,11 +1,12 @@
 """A team with a simulated GitHub, Feishu and model, around the real services."""
 
+import asyncio
 import contextlib
 import re
 
 from superagent_cli.daemons import free_port
 from superagent_sim.demo import shop
-from superagent_sim.demo.script import ACCEPT
+from superagent_sim.demo.script import ACCEPT, script
 from superagent_sim.demo.story import AGENT, staged
 from superagent_sim.model import steps
 from tests.images import sandbox_image
@@ -77,6 +78,18 @@ class Team:
         await self.rig.watching(SHOP, *(f"feishu:{name}" for name in self.feishu.chats if chat))
         if chat:
             await self.feishu.connected()
+
+    def hold_work(self):
+        """The model accepts requests, and works on them only once the returned event is set."""
+        may_work = asyncio.Event()
+
+        async def waiting_to_work(chat):
+            if "accept" not in chat.tools:
+                await may_work.wait()
+            return script(chat)
+
+        self.model.script = waiting_to_work
+        return may_work
 
     def ask(self, words="fix this"):
         issue = self.repo.open_issue("alice", "The total is wrong", "Three teas cost as much as one.")

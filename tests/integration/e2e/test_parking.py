@@ -1,11 +1,9 @@
 """A bug in the Router's core holds one Thread. GitHub is simulated, and the model scripted."""
 
-import asyncio
 import json
 
 from superagent_events.triggers import Trigger
 from superagent_events.work import Assigned, Reported
-from superagent_sim.demo.script import script
 from superagent_sim.demo.story import AGENT
 from tests.integration.e2e.team import SHOP, gathered
 from tests.poison import poisoned
@@ -18,14 +16,7 @@ async def test_a_message_that_the_router_fails_on_holds_only_its_thread_until_th
     bug.write_text("nightshade")
     with poisoned(bug):
         async with gathered(rig) as team:
-            may_work = asyncio.Event()
-
-            async def waiting_to_work(chat):
-                if "accept" not in chat.tools:
-                    await may_work.wait()
-                return script(chat)
-
-            team.model.script = waiting_to_work
+            may_work = team.hold_work()
             await team.start()
             await team.hears(held := team.ask(), 1)
             await rig.logged(Assigned)

@@ -1,23 +1,14 @@
 """One pull request answers 502. GitHub is simulated, and the model scripted."""
 
-import asyncio
 
 from superagent_events.work import Assigned, Reported
-from superagent_sim.demo.script import script
 from superagent_sim.demo.story import AGENT
 from tests.integration.e2e.team import SHOP, gathered
 
 
 async def test_a_stop_on_an_unreadable_pull_request_holds_its_ticket_while_other_work_goes_on(rig):
     async with gathered(rig) as team:
-        may_work = asyncio.Event()
-
-        async def waiting_to_work(chat):
-            if "accept" not in chat.tools:
-                await may_work.wait()
-            return script(chat)
-
-        team.model.script = waiting_to_work
+        may_work = team.hold_work()
         await team.start()
         await team.hears(stopped := team.ask(), 1)
         await rig.logged(Assigned)
