@@ -172,7 +172,7 @@ async def test_compose_takes_a_ticket_to_a_pull_request_across_a_crash_and_a_res
     finally:
         print(await run("docker compose logs", check=False))
         await run("docker compose down --volumes", check=False)
-        store = f"label=superagent.store={name}:/var/lib/superagent/state/worker/sandboxes/layers"
+        store = f"label=superagent.store={name}:/var/lib/superagent/state/cache/worker/sandboxes/layers"
         await run(f"docker volume ls -q --filter {store} | xargs -r docker volume rm", check=False)
 
 
