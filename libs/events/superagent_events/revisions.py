@@ -30,16 +30,19 @@ def edits_of(world: World, pending: Pending) -> list[LoggedTrigger]:
 
 
 def edits_other_request(world: World, ticket: Ticket, edit: LoggedTrigger) -> bool:
-    """Whether the edited message asks for work of its own, and was never given to this Ticket."""
+    """Whether the edited message asks for work of its own, in which this Ticket has no part."""
     if any(each.message == edit.message for each in ticket.messages):
         return False
-    undecided = any(each.explicit and each.heard.message == edit.message for each in world.pending.values())
-    return undecided or opened_a_ticket(world, edit.message)
+    if serving := tickets_asked_by(world, edit.message):
+        return not any(each.group and each.group == ticket.group for each in serving)
+    return any(each.explicit and each.heard.message == edit.message for each in world.pending.values())
 
 
-def opened_a_ticket(world: World, message: str) -> bool:
-    """Whether the message is the request of a Ticket that is still open."""
-    return any(each.origin.message == message for each in world.open_tickets())
+def tickets_asked_by(world: World, message: str) -> list[Ticket]:
+    """The open Tickets that have the message as one of their requests."""
+    return [
+        ticket for ticket in world.open_tickets() if message in {each.message for each in ticket.requests}
+    ]
 
 
 def messages_in_use(

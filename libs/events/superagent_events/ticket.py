@@ -99,6 +99,12 @@ class Ticket(Value, frozen=True, kw_only=True):
         return next((each.thread for each in self.subscriptions if each.role == "pull"), None)
 
     @property
+    def requests(self) -> list[LoggedTrigger]:
+        """The messages that it was opened for, and those from other Threads that joined to instruct it."""
+        attached = (each.asker for each in self.subscriptions if each.role == "attached" and each.asker)
+        return [self.origin, *self.also_asked, *attached]
+
+    @property
     def messages(self) -> list[LoggedTrigger]:
         """The requests that it serves, and the messages of its current and last Report, unless withdrawn."""
         askers = (each.asker for each in self.subscriptions)
@@ -121,6 +127,9 @@ class Ticket(Value, frozen=True, kw_only=True):
         if self.state == "waiting" and self.outcome != "question":
             return ()
         return (*self.unanswered, *(each.id for each in self.unread))
+
+    def has(self, heard: LoggedTrigger) -> bool:
+        return any(each.id == heard.id for each in self.messages)
 
     def follows(self, thread: str) -> bool:
         return any(each.thread == thread for each in self.subscriptions)

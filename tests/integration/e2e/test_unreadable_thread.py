@@ -1,6 +1,5 @@
 """One pull request answers 502. GitHub is simulated, and the model scripted."""
 
-
 from superagent_events.work import Assigned, Reported
 from superagent_sim.demo.story import AGENT
 from tests.integration.e2e.team import SHOP, gathered

@@ -137,7 +137,9 @@ class Desk:
     def verdict(self, trigger):
         return [event.facts for event in self.of(Judged) if event.facts.trigger == trigger][-1]
 
-    def evaluate(self, *triggers, action="accept", seen=None, outsider=False, words="Fix the total.", **more):
+    def evaluate(
+        self, *triggers, action="accept", seen=None, outsider=False, edits=(), words="Fix the total.", **more
+    ):
         more = {"repo": "acme/shop"} | more if action in ("accept", "remember") else more
         proposals = (Proposal(action=action, triggers=triggers, **more),) if action else ()
         seen = self.world.tickets_opened if seen is None else seen
@@ -149,6 +151,7 @@ class Desk:
             proposals=proposals,
             tickets_seen=seen,
             outsider=outsider,
+            quotes=tuple(edits),
         )
         return self.send(facts, {"0.title": "Fix the total", "0.words": words, "0.reason": "Asked."})
 

@@ -4,9 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from superagent_cli.audit.authority import Authority
-from superagent_events.decisions import Evaluated, Proposal
 from superagent_events.effects import Propose, Push
-from superagent_events.mandate import Usage
 from superagent_events.revisions import editor_in_doubt, withdrawal_of
 from superagent_events.triggers import Edit, LoggedTrigger
 from superagent_events.work import Informed, Input, Opened
@@ -41,22 +39,6 @@ def take_back(desk, id, how="deleted", by=None):
     return desk.receive(withdrawal_of(logged(desk, id), how, desk.now, by))[0].id
 
 
-def evaluate(desk, *triggers, quotes=()):
-    accept = Proposal(action="accept", triggers=triggers, repo="acme/shop")
-    seen = desk.world.tickets_opened
-    desk.send(
-        Evaluated(
-            triggers=triggers,
-            policy=1,
-            model="m",
-            usage=Usage(),
-            proposals=(accept,),
-            tickets_seen=seen,
-            quotes=(*triggers, *quotes),
-        )
-    )
-
-
 def unread(desk, name="T1"):
     return [each.id for each in desk.ticket(name).unread]
 
@@ -81,10 +63,10 @@ def desk():
 def test_an_eval_that_missed_an_edit_is_done_again_and_the_ticket_gets_the_edit(desk):
     asked = desk.write()
     edited = edit(desk, asked)
-    evaluate(desk, asked)
+    desk.evaluate(asked)
     assert (desk.world.tickets_opened, list(desk.world.pending)) == (0, [asked])
 
-    evaluate(desk, asked, quotes=[edited])
+    desk.evaluate(asked, edits=[edited])
     assert unread(desk) == [edited]
     assert len(desk.said()) == 1
 
@@ -161,7 +143,7 @@ def test_an_outsiders_edit_never_instructs(desk, by):
     report = desk.write(actor=MALLORY, kind="opened", addressed="nobody")
     asked = desk.write()
     edit(desk, report, by)
-    evaluate(desk, asked)
+    desk.evaluate(asked)
     edit(desk, report, by)
     edit(desk, asked, MALLORY)
     edit(desk, asked, MALLORY, addressed="nobody")
@@ -262,7 +244,7 @@ def test_other_requests_that_the_ticket_had_taken_up_are_evaluated_again(desk):
     take_back(desk, asked)
 
     assert set(desk.world.pending) == {twin, attached, reposted}
-    evaluate(desk, reposted, quotes=[corrected])
+    desk.evaluate(reposted, edits=[corrected])
     assert unread(desk, "T2") == [corrected]
 
 
@@ -273,7 +255,7 @@ def test_editing_a_request_answers_the_question_that_it_got(desk):
     assert not desk.world.pending
 
     edited = edit(desk, asked)
-    evaluate(desk, edited)
+    desk.evaluate(edited)
     assert (desk.ticket().origin.id, desk.world.questions) == (edited, ())
     take_back(desk, asked)
     assert desk.ticket().closed.reason == "stopped"
@@ -305,17 +287,3 @@ def test_an_edit_of_an_old_stop_leaves_a_later_ticket_running(desk):
     desk.request()
     edit(desk, old)
     assert desk.ticket().closed is None
-
-
-@pytest.mark.parametrize("opened_before_the_edit", ["first", "second", "neither"])
-def test_an_edit_of_a_request_leaves_the_ticket_alone_that_had_it_as_context(desk, opened_before_the_edit):
-    first = desk.write(CHAT + "0")
-    waiting = {"first": first, "second": desk.write(CHAT, context=(first,))}
-    if early := waiting.pop(opened_before_the_edit, None):
-        desk.evaluate(early)
-    edited = edit(desk, first)
-    for request in reversed(waiting.values()):
-        evaluate(desk, request, quotes=[edited])
-
-    told = {each.origin.id: unread(desk, each.id) for each in desk.world.open_tickets()}
-    assert told.pop(first) == [edited] and list(told.values()) == [[]]

@@ -30,6 +30,7 @@ from superagent_router.core.lifecycle import (
 )
 from superagent_router.core.mandates import grant, key_of, on_machine
 from superagent_router.core.notes import add_note
+from superagent_router.core.revisions import pass_on_edits
 
 JOBS_MAX = 5
 """The most Tickets that one message opens for one repository and base."""
@@ -152,6 +153,9 @@ def on_evaluated(context: DecisionContext, evaluated: Evaluated) -> Drafts:
         yield context.decided("ignore", [each.heard for each in left], "The model came to no valid decision.")
         if asked := [each.heard for each in left if each.explicit]:
             yield context.reply(asked[-1], "not_understood", purpose="result", asks=True)
+    for name, each in batch.items():
+        if each.explicit and name not in world.pending:
+            yield from pass_on_edits(context, each)
 
 
 def _carry_out(
@@ -249,12 +253,12 @@ def _accept(
     text = Opened.Text(title=words.title, scope=words.words, keywords=words.keywords, cannot=cannot)
     name = next_ticket(world)
     yield from open_ticket(context, opened, text)
-    yield from _pass_on_remarks(context, basis, name)
     if rule is None:  # A person has now asked, so quiet work on the same Thread would be a duplicate.
         for ticket in world.open_tickets():
             if unannounced(ticket) and ticket.origin.thread == cited[0].thread:
                 yield from close(context, ticket, "dropped")
                 yield from close_or_settle(context, ticket.id)
+    yield from _pass_on_remarks(context, basis, name)
 
 
 def _as_sibling(world: World, opened: Opened, *, builds_on: bool) -> Opened:
@@ -294,10 +298,11 @@ def _pass_on_remarks(context: DecisionContext, basis: Sequence[Pending], name: s
     edits = {edit.id: edit for each in basis for edit in edits_of(world, each)}
     for heard in (*basis[0].remarks, *edits.values()):
         ticket, writer = world.tickets.get(name), heard.trigger.editor or heard.trigger.actor
-        counts = heard.id not in cited and world.allows(writer, heard.trigger.place)
-        if ticket and heard.id in edits and edits_other_request(world, ticket, heard):
+        if ticket is None or ticket.closed or ticket.has(heard):
             continue
-        if ticket and not ticket.closed and counts:
+        if heard.id in edits and edits_other_request(world, ticket, heard):
+            continue
+        if heard.id not in cited and world.allows(writer, heard.trigger.place):
             did = "made this edit to" if heard.id in edits else "added this to"
             reason = f"{writer.handle} is allowed, and {did} a request that went to {name}."
             yield context.judged(heard, Judgement("explicit", reason), "pass-through")

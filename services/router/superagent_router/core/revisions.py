@@ -5,11 +5,11 @@ from superagent_events.event import Draft
 from superagent_events.gate import Judgement, judge
 from superagent_events.ownership import may_instruct_machine
 from superagent_events.recipients import awaiting_result
-from superagent_events.revisions import edit_counts, edits_other_request, opened_a_ticket
+from superagent_events.revisions import edit_counts, edits_of, edits_other_request, tickets_asked_by
 from superagent_events.ticket import Ticket
 from superagent_events.triggers import LoggedTrigger
 from superagent_events.work import Input
-from superagent_events.world import World
+from superagent_events.world import Pending, World
 from superagent_router.core.commands import stop
 from superagent_router.core.context import DecisionContext, Drafts
 from superagent_router.core.lifecycle import close, close_or_settle, inform, taken_by_another, withdraw
@@ -29,7 +29,6 @@ def on_revision(context: DecisionContext, heard: LoggedTrigger) -> Drafts:
     ]
     stopped = [each for each in world.open_tickets() if _stops(world, heard, each)]
     told = [each for each in _concerned(world, heard) if each not in stopped]
-    told = [each for each in told if may_instruct_machine(world, each.mandate, trigger)]
     yield _judged(context, heard, told, ends=bool(undecided or stopped))
     reason = "The request was withdrawn." if trigger.withdrawal else "An edit took the request back."
     if undecided:
@@ -37,9 +36,23 @@ def on_revision(context: DecisionContext, heard: LoggedTrigger) -> Drafts:
     for ticket in stopped:
         yield context.decided("stop", [heard], reason, ticket.id)
         yield from stop(context, heard, ticket) if _says_stop(heard) else _stop(context, ticket, heard)
-    for ticket in told:
+    yield from _tell(context, heard, told)
+
+
+def pass_on_edits(context: DecisionContext, decided: Pending) -> Drafts:
+    """Passes on the edits that were made to a request before its Decision, which shows whom they concern."""
+    world = context.world
+    for edit in [each for each in edits_of(world, decided) if each.message == decided.heard.message]:
+        if told := [each for each in _concerned(world, edit) if not each.has(edit)]:
+            yield _judged(context, edit, told, ends=False)
+            yield from _tell(context, edit, told)
+
+
+def _tell(context: DecisionContext, revision: LoggedTrigger, tickets: list[Ticket]) -> Drafts:
+    news = Input(id=revision.id, kind="person", heard=revision)
+    for ticket in tickets:
         yield from withdraw_result(context, ticket.id)
-        yield from inform(context, world.tickets[ticket.id], Input(id=heard.id, kind="person", heard=heard))
+        yield from inform(context, context.world.tickets[ticket.id], news)
 
 
 def withdraw_result(context: DecisionContext, name: str) -> Drafts:
@@ -86,13 +99,14 @@ def _concerned(world: World, revision: LoggedTrigger) -> list[Ticket]:
     would, and to the Tickets whose request had it as context.
     """
     tickets = [each for each in world.open_tickets() if _listens(each, revision)]
+    tickets = [each for each in tickets if may_instruct_machine(world, each.mandate, revision.trigger)]
     if revision.trigger.withdrawal:
         return [
             ticket
             for ticket in tickets
             if any(_ends(world, revision, each, asked=True) for each in _unanswered(world, ticket))
         ]
-    if revision.trigger.addressed == "other" and not opened_a_ticket(world, revision.message):
+    if revision.trigger.addressed == "other" and not tickets_asked_by(world, revision.message):
         return []
     return [each for each in tickets if not edits_other_request(world, each, revision)]
 
