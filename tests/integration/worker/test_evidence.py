@@ -72,6 +72,7 @@ async def test_a_rewritten_assertion_is_no_proof_even_if_it_fails_before_and_pas
 
     assert not proven(result.facts.checks) and "Fail without the change" not in result.text["evidence"]
     assert "**Would fail as the base has them**: `test_shop.Shop::test_total`" in result.text["evidence"]
+    assert [each.facts.on for each in await desk.rig.events(Checked)].count("change_with_old_tests") == 1
 
 
 @pytest.mark.parametrize("check", ["python3 -m unittest -v test_new", "python3 test_new.py"])
@@ -140,21 +141,35 @@ async def test_tests_that_already_fail_or_cannot_load_do_not_make_a_draft(desk):
     )
 
 
-async def test_a_test_that_fails_only_sometimes_is_called_flaky(desk, counter):
+async def open_with_flaky_test(desk, counter, *, failures, unless="False"):
+    """With REWORD, test_luck fails the first few times."""
     flaky = f"""import os, unittest, urllib.request
 class T(unittest.TestCase):
     def test_luck(self):
-        if "More." in open("README.md").read():
-            self.assertNotEqual(urllib.request.urlopen("http://{counter}").read(), b"1")
+        if "More." in open("README.md").read() and not {unless}:
+            self.assertGreater(int(urllib.request.urlopen("http://{counter}").read()), {failures})
 """
     await desk.open(files={"test_luck.py": flaky}, check="python3 -m unittest -v", hosts=[counter])
 
-    result = await desk.run(REWORD, report())
 
-    assert (
-        not result.facts.draft
-        and "Flaky: failed, then passed: `test_luck.T::test_luck`" in result.text["body"]
-    )
+@pytest.mark.parametrize("failures", [1, 2], ids=["once", "until the model reports again"])
+async def test_a_test_that_fails_only_sometimes_is_called_flaky(desk, counter, failures):
+    await open_with_flaky_test(desk, counter, failures=failures)
+
+    result = await desk.run(REWORD, *[report()] * failures)
+
+    assert not result.facts.draft
+    assert "Flaky: failed, then passed: `test_luck.T::test_luck`" in result.text["body"]
+
+
+async def test_a_chance_failure_of_an_untouched_test_is_not_blamed_on_the_changes_edits(desk, counter):
+    await open_with_flaky_test(desk, counter, failures=1, unless='open(__file__).read().endswith("pass\\n")')
+
+    result = await desk.run(REWORD, shell("echo '    def test_new(self): pass' >>test_luck.py"), report())
+
+    runs = [each.facts for each in await desk.rig.events(Checked)]
+    assert [each.outcome for each in runs if each.on == "change_with_old_tests"] == ["failed", "passed"]
+    assert "own edits" not in result.text["evidence"] and "test_luck" not in result.text["evidence"]
 
 
 @pytest.fixture

@@ -218,6 +218,8 @@ async def test_npm_adds_upgrades_and_runs_no_script_with_the_network(desk, index
     assert mine in await pushed(desk, "package.json")
     assert "built" in (await desk.results())[3] and "/ran" not in "".join(index.received)
     assert result.facts.change.paths == ("package-lock.json", "package.json")
+    described, evidence = result.text["body"].split("### Verification")
+    assert "rates" in described and "lint" not in described and "by name for the checks: `lint`" in evidence
     assert result.facts.checks[0].after == "passed"
 
 

@@ -31,6 +31,13 @@ def test_a_change_that_alters_no_result_harms_and_proves_nothing(tests):
     assert (check.harm, check.proves) == ("none", False)
 
 
+def test_only_an_old_test_that_fails_twice_is_said_to_fail_as_the_base_has_it():
+    green = dict.fromkeys(("t::a", "t::b", "t::c"), "passed")
+    old, again = (run(green | {"t::a": "failed", flaky: "failed"}) for flaky in ("t::b", "t::c"))
+
+    assert found(run(green), run(green), old=old, old_again=again).rewritten == ["t::a"]
+
+
 @given(SUITES, SUITES, st.sampled_from(["failed", "could_not_run"]))
 def test_a_broken_test_is_harm_whatever_else_is_red_or_fixed(base, after, status):
     result = found(run(base | {"t::x": "passed"}), run(after | {"t::x": status}))

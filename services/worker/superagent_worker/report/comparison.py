@@ -22,6 +22,7 @@ class Runs(Value, frozen=True, kw_only=True):
     """The run on the change, with the base's tests and check definitions."""
     before_again: Run | None = None
     after_again: Run | None = None
+    old_again: Run | None = None
 
 
 class Comparison(Value, frozen=True, kw_only=True):
@@ -53,7 +54,7 @@ class Comparison(Value, frozen=True, kw_only=True):
     passes_by_edits: bool
     """The check passes, but not with the base's tests and check definitions."""
     passes_by_chance: bool
-    """The check failed once and passed once on the same files."""
+    """The check both failed and passed on the same files."""
 
 
 def compare(runs: Runs, edits: TestEdits, *, is_test: bool, must_pass: bool = False) -> Comparison:
@@ -62,8 +63,9 @@ def compare(runs: Runs, edits: TestEdits, *, is_test: bool, must_pass: bool = Fa
     `is_test` is false for a command of the model's that is not known to run any test. `must_pass` is for a
     check that the asker named, which must pass even if it fails on the base.
     """
-    base, before, after, old = runs.base, runs.before, runs.after, runs.old
+    base, before, after, old_again = runs.base, runs.before, runs.after, runs.old_again or runs.old
     again, before_again = runs.after_again or after, runs.before_again or before
+    old = old_again if old_again.outcome == "passed" else runs.old
 
     failing, known = _named(after, *_BAD), _named(base, *_BAD)
     flaky = _passed(again, _passed(base, failing))
@@ -75,6 +77,7 @@ def compare(runs: Runs, edits: TestEdits, *, is_test: bool, must_pass: bool = Fa
     stopped = set() if cut_short else _stopped(base, after)
     # These would fail, were it not for the change's edits to the tests.
     excused = set() if cut_short else _named(old, "failed") - failing - _named(base, "could_not_run")
+    excused -= _passed(old_again, excused)
     cut_out = (*edits.removed, *edits.skipped)
     hidden = {
         name
@@ -130,6 +133,20 @@ def compare(runs: Runs, edits: TestEdits, *, is_test: bool, must_pass: bool = Fa
         passes_by_edits=passes_by_edits,
         passes_by_chance=after.outcome != outcome == "passed",
     )
+
+
+def change_may_be_flaky(runs: Runs, found: Comparison) -> bool:
+    """Whether something that passed on the base has failed. A run that was killed is not repeated."""
+    passed_once = runs.base.outcome == "passed" or bool(_named(runs.base, "passed") & {*found.broken})
+    return found.check.harm == "fails" and runs.after.outcome == "failed" and passed_once
+
+
+def old_tests_may_be_flaky(runs: Runs, found: Comparison, edits: TestEdits) -> bool:
+    """Whether a test of the base has failed with the change, though the change did not touch that test."""
+    if not runs.old.tests:
+        return found.passes_by_edits and runs.old.outcome == "failed"
+    touched = (*edits.altered, *edits.replaced, *edits.removed, *edits.skipped)
+    return not all(_among(name, touched) for name in (*found.rewritten, *found.hidden))
 
 
 def _outcome(run: Run) -> Outcome:

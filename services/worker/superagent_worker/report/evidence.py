@@ -9,7 +9,13 @@ from superagent_events.work import Checked
 from superagent_runtime.log.conversation import shorten
 from superagent_sandbox.port import KILLED, SandboxError
 from superagent_worker.report.change import Measured
-from superagent_worker.report.comparison import Comparison, Runs, compare
+from superagent_worker.report.comparison import (
+    Comparison,
+    Runs,
+    change_may_be_flaky,
+    compare,
+    old_tests_may_be_flaky,
+)
 from superagent_worker.report.early_check import EarlyCheck
 from superagent_worker.report.test_files import TestEdits, is_test
 from superagent_worker.report.variants import Role, Variant, variants_of
@@ -45,7 +51,7 @@ def can_hide_failure(command: str) -> bool:
 
 
 class Checker:
-    """Runs each command once on the same files, however often an Assignment reports."""
+    """Keeps each run, so that an Assignment's later reports on the same files need not repeat it."""
 
     def __init__(self, assignment: Assignment, workspace: Workspace) -> None:
         self._assignment, self._workspace = assignment, workspace
@@ -74,6 +80,7 @@ class Checker:
                 old=first["change_with_old_tests"][command],
                 before_again=again.get("base_with_new_tests", {}).get(command),
                 after_again=again.get("change", {}).get(command),
+                old_again=again.get("change_with_old_tests", {}).get(command),
             )
             names_test = any(path in command for path in measured.paths if is_test(path))
             tests = command in required or names_test or runs.after.ran_tests
@@ -82,14 +89,26 @@ class Checker:
             return Result(command, runs, found, counts=not idle)
 
         results = [result(command, {}) for command in commands]
-        # A second run tells a flaky test from a broken one. Quiet work needs proof, so that is rerun too.
-        repeated: list[Role] = ["change"] if any(map(_may_be_flaky, results)) else []
-        if self._assignment.ticket.mandate.quiet and any(each.found.check.proves for each in results):
-            repeated = ["change", "base_with_new_tests"]
+        repeated, tree = (
+            self._to_repeat(results, edits),
+            variants["change"].tree + self._workspace.installs.key,
+        )
         if repeated:
-            again = await self._run({role: variants[role] for role in repeated}, commands, attempt=2)
+            # A model that was told of a failure and changed nothing may have found that it was by chance.
+            attempt = 3 if tree in self._assignment.history.mistakes("check_broken") else 2
+            again = await self._run({role: variants[role] for role in repeated}, commands, attempt)
             results = [result(command, again) for command in commands]
-        return Evidence(results, edits, variants["change"].tree + self._workspace.installs.key)
+        return Evidence(results, edits, tree)
+
+    def _to_repeat(self, results: Sequence[Result], edits: TestEdits) -> list[Role]:
+        """A second run tells a flaky test from a broken one. Quiet work needs proof, so that is rerun too."""
+        proof = self._assignment.ticket.mandate.quiet and any(each.found.check.proves for each in results)
+        due: dict[Role, bool] = {
+            "change": proof or any(change_may_be_flaky(each.runs, each.found) for each in results),
+            "base_with_new_tests": proof,
+            "change_with_old_tests": any(old_tests_may_be_flaky(r.runs, r.found, edits) for r in results),
+        }
+        return [role for role in due if due[role]]
 
     async def _run(
         self, variants: dict[Role, Variant], commands: Sequence[str], attempt: int
@@ -135,15 +154,6 @@ class Checker:
             output = output_of(assignment.wording, run, _LOGGED_CHARACTERS)
             drafts.append(assignment.writer.draft(facts, Checked.Text(command=command, output=output)))
         await assignment.writer.add(*drafts)
-
-
-def _may_be_flaky(result: Result) -> bool:
-    """Whether something that passed on the base has failed. A run that was killed is not repeated."""
-    base, after = result.runs.base, result.runs.after
-    passed_once = base.outcome == "passed" or any(
-        base.tests.get(name) == "passed" for name in result.found.broken
-    )
-    return result.found.check.harm == "fails" and after.outcome == "failed" and passed_once
 
 
 def output_of(wording: Wording, run: Run, characters: int, tests: Sequence[str] = ()) -> str:

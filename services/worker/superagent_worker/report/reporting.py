@@ -200,6 +200,8 @@ class Reporting:
         if ticket.mandate.quiet and self._findings != "":  # Only a review can say why a test failed.
             checks = tuple(replace(each, proves=False) for each in checks)
         evidence_text = description.describe_evidence(self._wording, evidence)
+        if (packages := workspace.installs.by_name) and evidence.results:
+            evidence_text += f"\n- {self._wording.notice('install/by_name', names=map(code, packages))}"
         if (machine := ticket.mandate.machine) and evidence.results:
             evidence_text += f"\n- {self._wording.notice('machines/evidence', machine=machine)}"
         if ticket.has_check and not self._history.opened.check:

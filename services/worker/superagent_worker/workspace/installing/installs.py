@@ -38,6 +38,11 @@ class Installs:
         saved = self._installer.dump()
         return saved and fingerprint(saved)
 
+    @property
+    def by_name(self) -> list[str]:
+        """The packages that were installed by name, rather than from a manifest."""
+        return [name for each in self._installer.installations.values() for name in each.project.packages]
+
     async def apply(self, sandbox: Sandbox) -> None:
         """Gives a fresh sandbox what has been installed so far. Its tracked files stay as they are."""
         # A package that is no longer available counts as not installed, so the model is told to install it.
@@ -82,7 +87,7 @@ class Installs:
         installer, edits, left_out = self._installer, list[Edit](), list[Edit]()
         trusted = self._sandboxes.trusted.base.commit
         base = await self._starting_point.repository.merge_base(trusted, commit) or trusted
-        installed, others, notice = set[str](), [], self._assignment.wording.notice
+        installed, upgraded, notice = set[str](), [], self._assignment.wording.notice
         if any(map(format_of, paths)):
             # A manifest that cannot be read may be a test's fixture. If not, the checks will say so.
             with contextlib.suppress(MistakeError):
@@ -98,8 +103,7 @@ class Installs:
                 installed |= {edit.line for edit in project.edits}
                 for path, text in each.resolved.items():
                     installed |= {edit.line for edit in edits_between(path, "", text)[0]}
-            others += [notice("install/upgraded", name=name) for name in project.upgrade]
-            others += [notice("install/undeclared", name=name) for name in project.packages]
+            upgraded += [notice("install/upgraded", name=name) for name in project.upgrade]
         missing = [edit for edit in added if edit.line not in installed]
         locked = [edit for edit in edits if edit.only_relocks]
         stale = [e for e in locked if e.line not in installed and self._keeps_its_lock(e.path, paths)]
@@ -109,7 +113,7 @@ class Installs:
         return [
             *(edit.line for edit in added if edit not in missing),
             *(notice("install/lacking", name=one_line(edit.line, 150)) for edit in lacking),
-            *others,
+            *upgraded,
         ]
 
     def _keeps_its_lock(self, manifest: str, changed: Sequence[str]) -> bool:
